@@ -24,7 +24,7 @@ use crate::{autostop, halt, members, mounts, queue, refusal, routes, run, useren
 /// Held by the one daemon that may touch the node's state.
 const LOCK: &str = "daemon.lock";
 
-/// How often the daemon looks whether its folder is still there.
+/// How often the daemon tidies up, and looks whether its folder is still there.
 const TICK: Duration = Duration::from_secs(2);
 
 /// Serves the socket on standard input. `Ok` tells the keeper that no successor is wanted.
@@ -130,6 +130,7 @@ impl Daemon {
                 return;
             }
             self.node.queue.save_backlog();
+            run::dismiss_spares(&self.node);
             // A whole quiet tick lets the reply to a peer's halt get out.
             let done = halt::is_complete(&self.node) && self.node.errands.is_empty();
             if done && was_done && ticked && self.close_socket() {

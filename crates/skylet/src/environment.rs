@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use aloft_link::protocol::{NodeConfig, Tenancy};
@@ -29,11 +30,11 @@ impl Environment {
     /// What every process of the user's starts from on this node.
     pub(crate) fn of_node(folder: &Folder, config: &NodeConfig) -> Self {
         let mut this = Self { vars: BTreeMap::new(), pinned: BTreeSet::new() };
-        let user = user_name();
+        static USER: LazyLock<String> = LazyLock::new(user_name);
         this.set("PATH", DEFAULT_PATH);
         this.set("LANG", "C.UTF-8");
-        this.set("LOGNAME", &user);
-        this.set("USER", user);
+        this.set("LOGNAME", &*USER);
+        this.set("USER", &*USER);
         // A container image's ENV reaches the agent, and must reach jobs too. On a shared
         // machine the agent's environment is somebody's own, credentials and all.
         if config.tenancy == Tenancy::Dedicated {

@@ -71,8 +71,7 @@ fn dispatch(args: &[OsString]) -> io::Result<ExitCode> {
             become_resident();
             block_on(daemon::run(Folder::new(dir)?, Instance::new(build, nonce))).map(succeed)
         }
-        // The run's name is there for those who read the process list.
-        ("supervise", [dir, _run]) => {
+        ("supervise", [dir]) => {
             become_resident();
             block_on(run::supervisor::run(Folder::new(dir)?)).map(succeed)
         }

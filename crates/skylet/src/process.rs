@@ -2,6 +2,7 @@
 
 mod load;
 mod mark;
+mod spawn;
 mod table;
 
 use std::os::unix::process::CommandExt;
@@ -14,6 +15,7 @@ pub(crate) use load::load;
 pub(crate) use mark::{Mark, NodeTag};
 use rustix::io::Errno;
 use rustix::process::Signal;
+pub(crate) use spawn::spawn_isolated;
 pub(crate) use table::ProcessId;
 use table::Table;
 

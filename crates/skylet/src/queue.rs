@@ -1,7 +1,8 @@
 //! The head's queue of jobs.
 //!
-//! Jobs that have not ended are held in memory, and every change is written through to the
-//! database. A change that a full disk refuses still takes effect, and is written later.
+//! Jobs that have not ended are held in memory, and every change that a new daemon could not make
+//! again is written through to the database. A change that a full disk refuses still takes effect,
+//! and is written later.
 
 mod calls;
 mod collection;
@@ -17,9 +18,10 @@ mod writes;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use aloft_link::protocol::{Job, JobId};
-pub(crate) use calls::{cancel, cancel_all, log, submit};
+pub(crate) use calls::{cancel, cancel_all, log, short_logs, submit};
 pub(crate) use collection::until_collected;
 pub(crate) use dispatch::dispatch;
 use record::{Record, Verdict};
@@ -27,6 +29,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use store::{Flusher, Store};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock;
@@ -37,10 +40,15 @@ use crate::runtime::{lock, unblock};
 /// The setting that holds the last revision which changed no job.
 const REVISION: &str = "revision";
 
+/// How long news of a job's progress waits for news of its end, so that a short job takes one reply.
+const LINGER: Duration = Duration::from_millis(50);
+
 pub(crate) struct Queue {
     state: Mutex<State>,
     flusher: Flusher,
     revision: watch::Sender<u64>,
+    /// The last revision that was more than a job's progress.
+    milestone: watch::Sender<u64>,
 }
 
 struct State {
@@ -98,8 +106,9 @@ impl Queue {
             state: Mutex::new(State { store, open }),
             flusher: Flusher::new(folder),
             revision: watch::Sender::new(revision),
+            milestone: watch::Sender::new(revision),
         };
-        queue.next_revision();
+        queue.next_milestone();
         Ok(queue)
     }
 
@@ -108,16 +117,29 @@ impl Queue {
         self.revision.subscribe()
     }
 
+    /// Waits until there is something to tell a caller who knows of revision `after`.
+    pub(crate) async fn until_news(&self, after: u64) {
+        let _ = self.revision().wait_for(|&revision| revision > after).await;
+        let mut milestone = self.milestone.subscribe();
+        let _ = timeout(LINGER, milestone.wait_for(|&revision| revision > after)).await;
+    }
+
     /// Announces a change that is not a job's.
     pub(crate) fn touch(&self) {
         // The clock carries a revision that cannot be saved.
-        let _ = self.set(REVISION, &self.next_revision());
+        let _ = self.set(REVISION, &self.next_milestone());
     }
 
     /// Revisions keep up with the clock, so that they grow past any that a crash left unsaved.
     fn next_revision(&self) -> u64 {
         self.revision.send_modify(|last| *last = clock::micros(clock::now()).max(*last + 1));
         *self.revision.borrow()
+    }
+
+    fn next_milestone(&self) -> u64 {
+        let revision = self.next_revision();
+        self.milestone.send_replace(revision);
+        revision
     }
 
     pub(crate) fn changed_since(&self, revision: u64) -> io::Result<Vec<Job>> {
@@ -147,7 +169,7 @@ impl Queue {
         while !condition() && revision.changed().await.is_ok() {}
     }
 
-    /// Tries again to write what the disk refused.
+    /// Writes what was put off, or what the disk refused.
     pub(crate) fn save_backlog(&self) {
         let mut state = lock(&self.state);
         let unsaved = state.open.iter().filter(|(_, entry)| entry.unsaved.is_some());
@@ -214,6 +236,16 @@ impl Queue {
 
     /// Changes a job that has not ended, and returns true. False for any other job.
     fn update(&self, id: JobId, change: impl FnOnce(&mut Record)) -> bool {
+        let is_open = self.sketch(id, change);
+        if is_open && let Err(error) = self.ensure_saved(id) {
+            tracing::warn!("job {id} is not saved yet: {error}");
+        }
+        is_open
+    }
+
+    /// Like [`Self::update`], for a change that a new daemon would make again. It is saved with the
+    /// next one.
+    fn sketch(&self, id: JobId, change: impl FnOnce(&mut Record)) -> bool {
         let mut state = lock(&self.state);
         let Some(entry) = state.open.get_mut(&id).filter(|entry| entry.signals.is_some()) else {
             return false;
@@ -223,14 +255,12 @@ impl Queue {
         if record == entry.record {
             return true;
         }
-        entry.signals.take_if(|_| record.job.status.is_final());
+        let has_ended = entry.signals.take_if(|_| record.job.status.is_final()).is_some();
         if let Some(signals) = entry.signals.as_ref().filter(|_| record.verdict.is_some()) {
             signals.condemned.cancel();
         }
-        (entry.record, entry.unsaved) = (record, Some(self.next_revision()));
-        if let Err(error) = state.save(id) {
-            tracing::warn!("job {id} is not saved yet: {error}");
-        }
+        let revision = if has_ended { self.next_milestone() } else { self.next_revision() };
+        (entry.record, entry.unsaved) = (record, Some(revision));
         true
     }
 

@@ -99,18 +99,20 @@ async fn status(
     State(node): Shared,
     Query(query): Query<StatusQuery>,
 ) -> Result<Json<NodeStatus>, Refusal> {
-    let mut revision = node.queue.revision();
-    if query.wait_seconds > 0 {
-        let passed = async { _ = revision.wait_for(|&revision| revision > query.after).await };
-        let _ = timeout(Duration::from_secs(query.wait_seconds), passed).await;
+    let waits = query.wait_seconds > 0;
+    if waits {
+        let news = node.queue.until_news(query.after);
+        let _ = timeout(Duration::from_secs(query.wait_seconds), news).await;
     }
     let config = node.config().ok();
-    let (revision, halt) = (*revision.borrow(), *node.halt.borrow());
+    let (revision, halt) = (*node.queue.revision().borrow(), *node.halt.borrow());
+    let jobs = node.queue.changed_since(query.after).map_err(refusal::failed)?;
     Ok(Json(NodeStatus {
         revision,
         boot: config.as_ref().map(|config| config.boot),
         halt,
-        jobs: node.queue.changed_since(query.after).map_err(refusal::failed)?,
+        logs: if waits { queue::short_logs(&node, &jobs) } else { Default::default() },
+        jobs,
         spared: crate::results::is_spared(&node),
         silent_ranks: config.map(|config| node.members.silent_ranks(&config)).unwrap_or_default(),
     }))

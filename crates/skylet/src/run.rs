@@ -1,12 +1,13 @@
 //! A run is one script on one node: a rank's `setup` or `run`, or a hook.
 //!
-//! Each has its own supervisor process, and leaves two notes for good. The claim is written before
+//! Each has a supervisor process to itself, and leaves two notes for good. The claim is written before
 //! the script starts, and only its author may start it, so no script ever starts twice. The
 //! outcome is written when the script has ended. A claim with no outcome and no live supervisor
 //! means that the run was lost.
 
 mod local;
 mod shell;
+mod spares;
 pub(crate) mod supervisor;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub(crate) use local::{
-    Runs, adopt_supervisors, ask_to_end, end, outcome, output, start, started_at, unfinished,
+    Runs, adopt_supervisors, ask_to_end, dismiss_spares, end, outcome, output, start, started_at,
+    unfinished,
 };
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Job, Secret};
+use super::{Job, JobId, Secret};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
@@ -165,6 +165,9 @@ pub struct NodeStatus {
     pub boot: Option<u32>,
     pub halt: Option<Halt>,
     pub jobs: Vec<Job>,
+    /// For a caller who waits: the whole logs of some of `jobs`, which have ended and said little.
+    #[serde(default)]
+    pub logs: BTreeMap<JobId, String>,
     /// Ranks that the head cannot reach now.
     pub silent_ranks: Vec<u32>,
     /// Its last halt was a stop in place of a removal, for the sake of results that only it had.

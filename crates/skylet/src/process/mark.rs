@@ -76,6 +76,15 @@ impl Mark {
         NodeTag(self.0 >> SERIAL_BITS)
     }
 
+    /// Gives the caller this mark for as long as `start` takes, so that what it starts inherits it.
+    pub(super) fn while_worn<T>(self, start: impl FnOnce() -> T) -> T {
+        let own = getrlimit(Resource::Locks);
+        let _ = setrlimit(Resource::Locks, Rlimit { current: Some(self.0), ..own });
+        let started = start();
+        let _ = setrlimit(Resource::Locks, own);
+        started
+    }
+
     /// Makes `command` start with this mark. Where a hard limit forbids that, its processes are
     /// found only as descendants of their supervisor.
     #[allow(unsafe_code)]

@@ -1,5 +1,7 @@
 //! What callers ask of the queue.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use aloft_link::layout;
@@ -7,7 +9,7 @@ use aloft_link::protocol::{Job, JobId, JobSpec, JobStatus, LogQuery, NodeConfig,
 use axum::response::Response;
 use tokio::time::timeout;
 
-use super::record::{Payload, Phase, Record, Verdict};
+use super::record::{Payload, Phase, Record, Verdict, run_log};
 use super::schedule::{self, Demand, Machine};
 use crate::logs::{self, Growth};
 use crate::node::Node;
@@ -19,6 +21,10 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The most that Linux passes to a program in one variable, name included.
 const MAX_VARIABLE: usize = (128 << 10) - 2;
+
+/// How many logs go along with a status, and how long each may be.
+const SHORT_LOGS: usize = 16;
+const SHORT_LOG_BYTES: u64 = 16 << 10;
 
 /// Queues a job, or finds the one that was queued under the same key.
 pub(crate) async fn submit(node: &Node, spec: JobSpec) -> Result<Job, Refusal> {
@@ -163,6 +169,16 @@ pub(crate) async fn log(node: &Node, id: JobId, query: LogQuery) -> Result<Respo
     let Some(lines) = query.tail else { return Ok(logs::reply(file, query.offset, growth)) };
     let (start, file) = unblock(move || (logs::start_of_tail(&file, lines), file)).await;
     Ok(logs::reply(file, start.map_err(refusal::failed)?, growth))
+}
+
+/// See [`aloft_link::protocol::NodeStatus::logs`].
+pub(crate) fn short_logs(node: &Node, jobs: &[Job]) -> BTreeMap<JobId, String> {
+    let read = |job: &Job| {
+        let file = node.log_file(&run_log(job)).ok()?.open().ok()??;
+        let is_short = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= SHORT_LOG_BYTES);
+        Some((job.id, io::read_to_string(is_short.then_some(file)?).ok()?))
+    };
+    jobs.iter().filter(|job| job.status.is_final()).take(SHORT_LOGS).filter_map(read).collect()
 }
 
 #[cfg(test)]

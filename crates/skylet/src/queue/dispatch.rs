@@ -54,7 +54,7 @@ fn admit(node: &Node, config: &NodeConfig) {
     for (record, decision) in
         waiting.iter().zip(schedule(machines(node, config, &active), &demands))
     {
-        node.queue.update(record.job.id, |record| apply(decision, config, record));
+        node.queue.sketch(record.job.id, |record| apply(decision, config, record));
     }
 }
 

@@ -82,7 +82,7 @@ impl Driver<'_> {
             never = self.explain_silence() => never,
         };
         let whole = self.output.finish().await;
-        self.update(|record| {
+        self.node.queue.sketch(self.record.job.id, |record| {
             record.log_cut |= !whole;
             if succeeded {
                 record.phases.remove(0);
@@ -209,7 +209,7 @@ impl Driver<'_> {
         let mut roster = self.node.members.changes();
         loop {
             let reason = self.first_silent().map(waiting_for);
-            self.update(|record| record.job.reason = reason);
+            self.node.queue.sketch(self.record.job.id, |record| record.job.reason = reason);
             if roster.changed().await.is_err() {
                 return pending().await;
             }

@@ -48,16 +48,20 @@ impl Record {
     }
 
     pub(super) fn log(&self) -> LogName {
-        self.log_named("run")
+        run_log(&self.job)
     }
 
     pub(super) fn rank_log(&self, phase: Phase, seat: &Seat) -> LogName {
-        self.log_named(&format!("tasks/{phase}-{}", seat.address))
+        log_named(&self.job, &format!("tasks/{phase}-{}", seat.address))
     }
+}
 
-    fn log_named(&self, name: &str) -> LogName {
-        LogName(format!("{}/{name}.log", self.job.log_dir.trim_start_matches("~/")))
-    }
+pub(super) fn run_log(job: &Job) -> LogName {
+    log_named(job, "run")
+}
+
+fn log_named(job: &Job, name: &str) -> LogName {
+    LogName(format!("{}/{name}.log", job.log_dir.trim_start_matches("~/")))
 }
 
 /// The part of a job that is sealed on disk, and dropped when the job ends.

@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use aloft_link::protocol::JobId;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -49,6 +50,8 @@ impl Store {
         let opened = Connection::open_with_flags_and_vfs(path, Default::default(), "unix-none");
         let connection = opened.map_err(fault)?;
         connection.execute_batch(SETTINGS).map_err(fault)?;
+        // Otherwise a statement that compares with a value is planned again for each new value.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(fault)?;
         let store = Self(connection);
         store.migrate()?;
         Ok(store)
@@ -109,7 +112,8 @@ impl Store {
 
     pub(super) fn payload(&self, id: JobId) -> io::Result<Vec<u8>> {
         let query = "SELECT payload FROM jobs WHERE id = ?";
-        self.0.query_row(query, [id.cast_signed()], |row| row.get(0)).map_err(fault)
+        let mut statement = self.0.prepare_cached(query).map_err(fault)?;
+        statement.query_row([id.cast_signed()], |row| row.get(0)).map_err(fault)
     }
 
     pub(super) fn setting<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
@@ -130,7 +134,8 @@ impl Store {
     }
 
     fn number(&self, query: &str) -> io::Result<u64> {
-        let number = self.0.query_row(query, [], |row| row.get(0)).optional().map_err(fault)?;
+        let mut statement = self.0.prepare_cached(query).map_err(fault)?;
+        let number = statement.query_row([], |row| row.get(0)).optional().map_err(fault)?;
         Ok(number.map_or(0, i64::cast_unsigned))
     }
 

@@ -1,9 +1,7 @@
 //! The daemon's side of the runs on its own node. Every function here can be repeated safely.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
@@ -12,10 +10,12 @@ use aloft_link::layout;
 use aloft_link::protocol::Refusal;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdin;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::supervisor::Order;
+use super::spares::Spares;
+use super::supervisor::{FREE, Order};
 use super::{Exit, Launch, Outcome, RunId, SOCKETS};
 use crate::logs::Growth;
 use crate::node::Node;
@@ -29,21 +29,31 @@ const SUPERVISOR_PATIENCE: Duration = Duration::from_secs(10);
 /// A shell that is only starting ignores TERM, and would have to wait for the KILL.
 const INFANCY: Duration = Duration::from_millis(200);
 
-/// The runs whose supervisors are alive, or are being cleaned up after.
 #[derive(Default)]
-pub(crate) struct Runs(Mutex<HashMap<RunId, Attachment>>);
+pub(crate) struct Runs {
+    /// Those that have a supervisor, or are being cleaned up after.
+    attached: Mutex<HashMap<RunId, Attachment>>,
+    spares: Spares,
+}
 
 #[derive(Clone)]
 struct Attachment {
-    /// Fires when the run's notes may have changed, and closes when the supervisor is gone.
+    /// Fires when the run's notes may have changed, and closes when the supervisor is done.
     news: watch::Receiver<()>,
     growth: Growth,
+    /// Its supervisor's descendants are being ended, which must not strike a later run.
+    is_swept: bool,
 }
 
 impl Runs {
     fn get(&self, id: RunId) -> Option<Attachment> {
-        lock(&self.0).get(&id).cloned()
+        lock(&self.attached).get(&id).cloned()
     }
+}
+
+/// Lets go of the supervisors that have no run.
+pub(crate) fn dismiss_spares(node: &Node) {
+    node.runs.spares.dismiss(&node.folder);
 }
 
 /// Attaches to the supervisors that earlier daemons started, and cleans up after dead ones.
@@ -88,12 +98,13 @@ pub(crate) async fn outcome(node: &Node, id: RunId) -> Outcome {
 
 /// The runs whose scripts have not ended.
 pub(crate) fn unfinished(node: &Node) -> Vec<RunId> {
-    lock(&node.runs.0).keys().copied().filter(|&id| noted_outcome(node, id).is_none()).collect()
+    let attached = lock(&node.runs.attached);
+    attached.keys().copied().filter(|&id| noted_outcome(node, id).is_none()).collect()
 }
 
 /// Signals a run's processes, and waits for them for a while.
 pub(crate) async fn ask_to_end(node: &Node, id: RunId, patience: Duration) {
-    let (mark, supervisor) = (node.tag.run_mark(id.serial), supervisor_of(node, id));
+    let (mark, supervisor) = (node.tag.run_mark(id.serial), supervisor_to_sweep(node, id));
     unblock(move || process::ask_run_to_end(mark, supervisor, patience)).await;
 }
 
@@ -117,7 +128,7 @@ pub(crate) async fn end(node: &Node, id: RunId) {
         sleep(INFANCY.saturating_sub(Duration::from_secs_f64(age.max(0.0)))).await;
     }
     let attachment = node.runs.get(id);
-    let supervisor = attachment.as_ref().and_then(|_| supervisor_of(node, id));
+    let supervisor = supervisor_to_sweep(node, id);
     let mark = node.tag.run_mark(id.serial);
     let Some(mut attachment) = attachment else {
         return unblock(move || process::end_run(mark, None)).await;
@@ -163,61 +174,70 @@ fn spawn(node: &Arc<Node>, order: &Order) -> io::Result<()> {
     if order.owns_log {
         order.log.begin()?;
     }
-    let message = serde_json::to_vec(order)?;
-    // The supervisor holds its socket from birth, so the next daemon can never miss it.
-    let socket = node.folder.bind(&order.id.socket())?;
-    let stream = node.folder.connect(&order.id.socket())?;
-    let mut command = process::own_command("supervise", &node.folder);
-    command.arg(order.id.to_string()).stdin(Stdio::piped()).stdout(OwnedFd::from(socket));
-    // It leaves the session by itself. Doing that here would take a copy of the whole daemon.
-    let mut supervisor = tokio::process::Command::from(command).spawn()?;
-    attach(node, order.id, stream, Origin::Own);
-    tokio::spawn(async move {
-        // A supervisor that dies before it has read this shows as lost.
-        if let Some(mut input) = supervisor.stdin.take() {
-            let _ = input.write_all(&message).await;
-        }
-        supervisor.wait().await
-    });
+    let mut line = serde_json::to_vec(order)?;
+    line.push(b'\n');
+    let (input, stream) = node.runs.spares.hire(&node.folder, order.id)?;
+    attach(node, order.id, Some(stream), Origin::Own { input, line });
     Ok(())
 }
 
-/// Which daemon started a supervisor.
-#[derive(PartialEq)]
+/// Which daemon gives a supervisor its order.
 enum Origin {
-    Own,
-    /// It may have had only part of its order, and then leaves without a claim.
+    Own {
+        input: ChildStdin,
+        line: Vec<u8>,
+    },
+    /// It may have had only part of it, and then leaves without a claim.
     Inherited,
 }
 
 fn attach(node: &Arc<Node>, id: RunId, stream: Option<UnixStream>, origin: Origin) {
     let (news, news_receiver) = watch::channel(());
     let (growth, growth_receiver) = Growth::channel();
-    lock(&node.runs.0).insert(id, Attachment { news: news_receiver, growth: growth_receiver });
+    let attachment = Attachment { news: news_receiver, growth: growth_receiver, is_swept: false };
+    lock(&node.runs.attached).insert(id, attachment);
     let node = node.clone();
     tokio::spawn(async move {
+        let input = match origin {
+            Origin::Own { mut input, line } => {
+                // A supervisor that dies before it has read this shows as lost.
+                let _ = input.write_all(&line).await;
+                Some(input)
+            }
+            Origin::Inherited => None,
+        };
         let mut growth = Some(growth);
-        let mut stream = stream.and_then(|stream| {
-            stream
-                .set_nonblocking(true)
-                .and_then(|()| tokio::net::UnixStream::from_std(stream))
-                .ok()
-        });
-        while let Some(stream) = &mut stream
-            && let Ok(1..) = stream.read(&mut [0; 512]).await
-        {
+        let pass_on = || {
             news.send_replace(());
             growth.take_if(|_| noted_outcome(&node, id).is_some_and(|end| end.is_success()));
             growth.iter().for_each(|growth| growth.send_replace(()));
-        }
-        if noted_outcome(&node, id).is_none() && (origin == Origin::Own || is_claimed(&node, id)) {
+        };
+        let is_free = listen(stream, pass_on).await.is_some();
+        if noted_outcome(&node, id).is_none() && (input.is_some() || is_claimed(&node, id)) {
             forbid(&node, id);
             let mark = node.tag.run_mark(id.serial);
             unblock(move || process::end_run(mark, None)).await;
         }
-        let _ = fs::remove_file(node.folder.private(&id.socket()));
-        lock(&node.runs.0).remove(&id);
+        let is_swept = lock(&node.runs.attached).remove(&id).is_some_and(|it| it.is_swept);
+        match input.filter(|_| is_free && !is_swept) {
+            Some(input) => node.runs.spares.keep(id, input),
+            None => _ = fs::remove_file(node.folder.private(&id.socket())),
+        }
     });
+}
+
+/// Passes on a supervisor's news until it is free. `None` if it hangs up without saying so.
+async fn listen(stream: Option<UnixStream>, mut pass_on: impl FnMut()) -> Option<()> {
+    let stream = stream.filter(|stream| stream.set_nonblocking(true).is_ok())?;
+    let mut stream = tokio::net::UnixStream::from_std(stream).ok()?;
+    let mut bytes = [0; 512];
+    loop {
+        let count = stream.read(&mut bytes).await.ok()?;
+        if *bytes[..count].last()? == FREE {
+            return Some(());
+        }
+        pass_on();
+    }
 }
 
 /// Takes the run's claim, if it is still to be had.
@@ -233,6 +253,12 @@ fn is_claimed(node: &Node, id: RunId) -> bool {
 
 fn supervisor_of(node: &Node, id: RunId) -> Option<ProcessId> {
     note::read(&id.claim_note(&node.folder))?
+}
+
+/// The run's supervisor, unless that has moved on. It is then given no other run.
+fn supervisor_to_sweep(node: &Node, id: RunId) -> Option<ProcessId> {
+    lock(&node.runs.attached).get_mut(&id)?.is_swept = true;
+    supervisor_of(node, id)
 }
 
 fn noted_outcome(node: &Node, id: RunId) -> Option<Outcome> {

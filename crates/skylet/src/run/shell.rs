@@ -6,19 +6,16 @@
 //! or a file, so `pkill -f` cannot match it and no disk holds it.
 
 use std::fs::File;
-use std::io::{self, PipeWriter, Seek, Write};
-use std::process::{Command, Stdio};
+use std::io::{self, Seek, Write};
+use std::process::Command;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::environment::Environment;
 
-/// A command that runs `script` with both of its outputs going to `output`.
-pub(super) fn command(
-    script: &str,
-    environment: &Environment,
-    output: PipeWriter,
-) -> io::Result<Command> {
+/// A command that runs `script`, and the input that it needs. Both of the script's outputs go to the
+/// command's standard output, and its standard error has only complaints about the missing terminal.
+pub(super) fn command(script: &str, environment: &Environment) -> io::Result<(Command, File)> {
     let bash = environment.find_program("bash");
     let mut command = Command::new(bash.as_deref().unwrap_or("/bin/sh".as_ref()));
     environment.apply_to(&mut command);
@@ -32,9 +29,8 @@ pub(super) fn command(
     let mut file = File::from(memfd_create("script", MemfdFlags::CLOEXEC)?);
     file.write_all(text.as_bytes())?;
     file.rewind()?;
-    // Until the prelude ends, complaints about the missing terminal go nowhere.
-    command.arg("/proc/self/fd/0").stdin(file).stdout(output).stderr(Stdio::null());
-    Ok(command)
+    command.arg("/proc/self/fd/0");
+    Ok((command, file))
 }
 
 fn for_bash<'a>(script: &str, pinned: impl Iterator<Item = &'a str>) -> String {

@@ -1,7 +1,8 @@
-//! The process that runs one script, saves its output and reaps all that it starts.
+//! The process that runs a script, saves its output and reaps all that it starts.
 //!
 //! It needs nothing of the daemon once it has its order. It stays for as long as the script has
-//! descendants, so that those which are meant to live on keep a reader for their output.
+//! descendants, so that those which are meant to live on keep a reader for their output. Only
+//! then can it take another order.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -13,9 +14,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, WaitStatus, getpid, set_child_subreaper, setsid, wait};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixListener;
 use tokio::net::unix::pipe;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -33,7 +34,12 @@ const LAST_WORDS_SECONDS: f64 = 0.5;
 /// How long a supervisor goes without a daemon before it starts one.
 const LONELINESS: Duration = Duration::from_secs(1);
 
-/// What a supervisor reads from its standard input.
+/// What a supervisor sends to the daemon: the run's notes or log may have changed, and nothing of
+/// the run is left.
+const NEWS: u8 = 0;
+pub(super) const FREE: u8 = 1;
+
+/// A line of a supervisor's standard input.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Order {
     pub(super) id: RunId,
@@ -45,59 +51,74 @@ pub(super) struct Order {
     pub(super) owns_log: bool,
 }
 
-/// Carries out the order on standard input. Standard output is the socket that daemons attach to.
+/// Carries out the orders on standard input. Standard output is the socket that daemons attach to.
 pub(crate) async fn run(folder: Folder) -> io::Result<()> {
     setsid()?;
-    // An order that was cut short, by the death of the daemon, fails here and leaves no trace.
-    let order: Order = serde_json::from_slice(&read_input()?)?;
+    set_child_subreaper(Some(getpid()))?;
     let socket = std::os::unix::net::UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
     let socket = UnixListener::from_std(socket)?;
-    if !note::create(&order.id.claim_note(&folder), &ProcessId::current())? {
-        return Ok(());
+    let (own_id, mut deaths) = (ProcessId::current(), signal(SignalKind::child())?);
+    for line in io::stdin().lines() {
+        // An order that was cut short, by the death of the daemon, fails here and leaves no trace.
+        let order: Order = serde_json::from_str(&line?)?;
+        if !note::create(&order.id.claim_note(&folder), &own_id)? {
+            break;
+        }
+        // A claim that a power cut undid would let the script start a second time.
+        File::open(folder.private(NOTES))?.sync_all()?;
+        match carry_out(&folder, &order, &socket, &mut deaths).await {
+            Some(daemon) => _ = rustix::io::write(daemon, &[FREE]),
+            None => return launcher::revive(&folder),
+        }
     }
-    // A claim that a power cut undid would let the script start a second time.
-    File::open(folder.private(NOTES))?.sync_all()?;
-    set_child_subreaper(Some(getpid()))?;
+    Ok(())
+}
 
-    let news = Notify::new();
-    let mut supervisor = Supervisor::new(&folder, &order, &news);
-    let mut attached = false;
+/// Returns the daemon that is attached at the end.
+async fn carry_out(
+    folder: &Folder,
+    order: &Order,
+    socket: &UnixListener,
+    deaths: &mut Signal,
+) -> Option<UnixStream> {
+    let (news, mut daemon) = (Notify::new(), None);
+    let mut supervisor = Supervisor::new(folder, order, &news);
     tokio::select! {
         biased;
-        () = report(&folder, &socket, &news, &mut attached) => {}
-        result = supervisor.supervise() => {
+        () = report(folder, socket, &news, &mut daemon) => {}
+        result = supervisor.supervise(deaths) => {
             if let Err(error) = result {
                 supervisor.conclude(Exit::Unstartable(error.to_string()));
             }
         }
     }
     supervisor.close_log();
-    if attached { Ok(()) } else { launcher::revive(&folder) }
+    daemon
 }
 
-fn read_input() -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut io::stdin(), &mut bytes).map(|_| bytes)
-}
-
-/// Sends the attached daemon a byte whenever there is news, and starts a daemon if there is none.
-async fn report(folder: &Folder, socket: &UnixListener, news: &Notify, attached: &mut bool) {
+/// Tells the attached daemon whenever there is news, and starts a daemon if there is none.
+async fn report(
+    folder: &Folder,
+    socket: &UnixListener,
+    news: &Notify,
+    attached: &mut Option<UnixStream>,
+) {
     loop {
-        let Ok(Ok((mut daemon, _))) = timeout(LONELINESS, socket.accept()).await else {
+        let Ok(Ok((daemon, _))) = timeout(LONELINESS, socket.accept()).await else {
             revive_daemon(folder.clone()).await;
             continue;
         };
-        *attached = true;
-        let mut byte = [0];
-        while *attached {
+        let (daemon, mut byte) = (attached.insert(daemon), [0]);
+        loop {
             // A full socket means that the daemon has news to read already.
-            let _ = rustix::io::write(&daemon, &byte);
+            let _ = rustix::io::write(&*daemon, &[NEWS]);
             tokio::select! {
                 () = news.notified() => {}
-                _ = daemon.read(&mut byte) => *attached = false,
+                _ = daemon.read(&mut byte) => break,
             }
         }
+        *attached = None;
     }
 }
 
@@ -132,18 +153,17 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns once the script and all of its descendants have ended.
-    async fn supervise(&mut self) -> io::Result<()> {
-        let mut deaths = signal(SignalKind::child())?;
+    async fn supervise(&mut self, deaths: &mut Signal) -> io::Result<()> {
         let (script, mut output) = self.start()?;
-        let mut buffer = vec![0; 64 << 10];
+        let mut buffer = Vec::with_capacity(64 << 10);
         let mut output_open = true;
         // A success is held back until the output has ended, or until this time.
         let mut succeed_at = None;
         let mut alone = false;
         while !alone {
             tokio::select! {
-                read = output.read(&mut buffer), if output_open => match read {
-                    Ok(count @ 1..) => self.write(&buffer[..count]),
+                read = output.read_buf(&mut buffer), if output_open => match read {
+                    Ok(1..) => self.write(buffer.drain(..).as_slice()),
                     _ => output_open = false,
                 },
                 _ = deaths.recv() => {
@@ -173,10 +193,10 @@ impl<'a> Supervisor<'a> {
         fs::create_dir_all(workdir).map_err(at(workdir))?;
         let (reader, writer) = io::pipe()?;
         let reader = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
-        let mut command = shell::command(script, environment, writer)?;
-        process::isolate(command.current_dir(workdir));
-        mark.put_on(&mut command);
-        Ok((Pid::from_child(&command.spawn()?), reader))
+        let (mut command, input) = shell::command(script, environment)?;
+        let nowhere = File::options().write(true).open("/dev/null")?;
+        let streams = [input.as_fd(), writer.as_fd(), nowhere.as_fd()];
+        Ok((process::spawn_isolated(command.current_dir(workdir), streams, *mark)?, reader))
     }
 
     /// Saves what is in the pipe now, however much more is being written.

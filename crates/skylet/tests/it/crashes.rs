@@ -1,5 +1,6 @@
 //! Killing the agent's own processes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -82,6 +83,27 @@ fn a_supervisor_killed_on_sight_fails_its_job() {
     // A second match would be its child, about to become the shell.
     eventually("a supervisor", || cluster.agents(0, "supervise").into_iter().next()).kill();
     assert_eq!(cluster.ended(1).status, JobStatus::FailedDriver);
+}
+
+#[test]
+fn a_supervisor_takes_another_job_only_when_nothing_is_left_of_the_last() {
+    let cluster = Cluster::with_gpus(1, 1);
+    let in_turn = |script: &str| cluster.submit(JobSpec { gpus: 1.0, ..job(script) });
+    let untidy = in_turn(&format!("{GATE}; sleep 600 >/dev/null 2>&1 & echo $PPID"));
+    let tidy = [(); 5].map(|()| in_turn("echo $PPID"));
+    cluster.open_gate(0);
+    let supervisors = BTreeSet::from(tidy.map(|id| cluster.succeeded(id)));
+    assert!(supervisors.len() < tidy.len() && !supervisors.contains(&cluster.succeeded(untidy)));
+    eventually("the spares to leave", || (cluster.agents(0, "supervise").len() == 1).then_some(()));
+}
+
+#[test]
+fn a_killed_spare_supervisor_fails_no_job() {
+    let cluster = Cluster::new(1);
+    cluster.run(job("true"));
+    cluster.agents(0, "supervise").iter().for_each(|spare| spare.kill());
+    eventually("its death", || cluster.agents(0, "supervise").is_empty().then_some(()));
+    assert_eq!(cluster.run(job("echo next")), "next\n");
 }
 
 #[test]

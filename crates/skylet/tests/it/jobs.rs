@@ -124,3 +124,13 @@ fn status_waits_for_a_change_and_lists_only_what_changed() {
     assert!(status.revision > query.after);
     assert_eq!(status.jobs.iter().map(|job| job.id).collect::<Vec<_>>(), [id]);
 }
+
+#[test]
+fn a_status_that_waits_brings_the_short_logs_of_the_jobs_that_have_ended() {
+    let cluster = Cluster::new(1);
+    let scripts = ["echo short", "seq 10000", r"printf '\377'"];
+    let [short, ..] = scripts.map(|script| cluster.ended(cluster.submit(job(script))).id);
+    cluster.until_logged(cluster.submit(job(&format!("echo so far; {GATE}"))), "so far");
+    let (agent, query) = (cluster.agent(0).unwrap(), StatusQuery { after: 0, wait_seconds: 600 });
+    assert_eq!(cluster.wait(agent.status(query)).unwrap().logs, [(short, "short\n".into())].into());
+}
