@@ -51,7 +51,7 @@ pub use self::{
     clock::{Clock, DAY, HOUR, MINUTE, Millis, SECOND, millis, seconds},
     cluster::not_found as cluster_not_found,
     error::{Error, Result},
-    folders::remove_folder,
+    folders::{open_or_create, remove_folder},
     holds::Hold,
     links::{Dial, dial},
     logs::Log,

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, SeekFrom},
+    os::unix::fs::FileExt,
     path::Path,
     time::Duration,
 };
@@ -151,8 +152,16 @@ pub(crate) async fn read(path: &Path, query: LogQuery) -> Result<Option<Log>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };
+    let length = file.metadata()?.len();
+    if query.tail.is_none() && length <= CHUNK_BYTES as u64 {
+        // Handing so little to another thread would cost more than reading it.
+        let offset = query.offset.min(length);
+        let mut rest = vec![0; (length - offset) as usize];
+        file.read_exact_at(&mut rest, offset)?;
+        let chunks = (!rest.is_empty()).then(|| Ok(rest.into()));
+        return Ok(Some(Log { offset, bytes: stream::iter(chunks).boxed() }));
+    }
     let (file, offset) = tokio::task::spawn_blocking(move || {
-        let length = file.metadata()?.len();
         let offset = match query.tail {
             Some(lines) => aloft_link::start_of_tail(&file, lines)?,
             None => query.offset.min(length),

@@ -28,7 +28,7 @@ pub(crate) use self::queue::Queue;
 use self::queue::{Interruption, Ticket};
 pub use self::{admission::check_mounts, reach::name_taken};
 use crate::{
-    Assignment, Control, Result,
+    Assignment, Control, Error, Result,
     clock::{now, seconds},
     journal,
     replica::{Signal, shard_of},
@@ -52,15 +52,40 @@ pub struct Run<'a> {
     pub caller: &'a Caller,
     /// Set when a steward has made the request.
     assignment: Option<&'a Assignment>,
+    /// Without a row, it has no events and no checkpoint. See [`Control::exec_directly`].
+    is_stored: bool,
     /// The task, once it is loaded. Its secrets are kept out of all that the request says.
     task: OnceLock<Task>,
     /// The task's git workdir, once it is fetched.
     repository: OnceLock<crate::git::Repository>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(control: &'a Control, id: &'a str, user: User, body: &'a Body) -> Self {
+        Self {
+            control,
+            id,
+            user,
+            caller: &body.caller,
+            assignment: body.assignment.as_ref(),
+            is_stored: true,
+            task: OnceLock::new(),
+            repository: OnceLock::new(),
+        }
+    }
+
+    fn scrubbed(&self, error: Error) -> Error {
+        match self.task.get() {
+            Some(task) => error.scrubbed(task),
+            None => error,
+        }
+    }
+
     /// Tells whoever follows the request.
     pub fn say(&self, level: Level, message: impl Into<String>) {
+        if !self.is_stored {
+            return;
+        }
         let mut message = message.into();
         if let Some(task) = self.task.get() {
             message = task.scrub(&message);
@@ -168,7 +193,7 @@ impl Control {
     }
 
     pub(crate) async fn resume_request(&self, request: Request) {
-        match self.store.request_body(&request.request_id).await.map_err(crate::Error::from) {
+        match self.store.request_body(&request.request_id).await.map_err(Error::from) {
             Ok(Some(body)) => self.enqueue(request, body),
             Ok(None) => {}
             Err(error) if self.gives_up_over(&error) => {}
@@ -189,15 +214,7 @@ impl Control {
 
     async fn carry_out(&self, request: Request, body: Body, ticket: Ticket) {
         let user = User { id: request.user_id.clone(), name: request.user_name.clone() };
-        let run = Run {
-            control: self,
-            id: &request.request_id,
-            user,
-            caller: &body.caller,
-            assignment: body.assignment.as_ref(),
-            task: OnceLock::new(),
-            repository: OnceLock::new(),
-        };
+        let run = Run::new(self, &request.request_id, user, &body);
         let work = async {
             if let Some(earlier) = ticket.waits_for() {
                 let what = match &body.action {
@@ -224,10 +241,7 @@ impl Control {
             Ok(Ok(outcome)) => (RequestStatus::Succeeded, Ok(outcome)),
             // It is carried out again by whichever replica takes over.
             Ok(Err(error)) if self.gives_up_over(&error) => return,
-            Ok(Err(error)) => match run.task.get() {
-                Some(task) => (RequestStatus::Failed, Err(error.scrubbed(task))),
-                None => (RequestStatus::Failed, Err(error)),
-            },
+            Ok(Err(error)) => (RequestStatus::Failed, Err(run.scrubbed(error))),
             Err(Interruption::Cancelled) => match run.undo(&body.action).await {
                 Ok(()) => {
                     (RequestStatus::Cancelled, Err(superseded("The request was cancelled".into())))
@@ -376,7 +390,7 @@ pub fn request_not_found(id_prefix: &str) -> ApiError {
         .with_hint("`sky api status -a -v` lists the requests")
 }
 
-fn superseded(message: String) -> crate::Error {
+fn superseded(message: String) -> Error {
     ApiError::new(ErrorCode::Superseded, message).into()
 }
 

@@ -1,6 +1,7 @@
 //! One task for each job that is not done: look, decide, record, act, and wait for a change.
 
 mod calls;
+mod direct;
 mod errands;
 mod observe;
 
@@ -18,11 +19,17 @@ use crate::{
 /// The pause after the store has failed.
 const RETRY: Millis = SECOND;
 
+/// How long storing a change may wait, if a new server would find it again. A short job on a pool
+/// has ended by then.
+const STORING_DELAY: Millis = 100;
+
 pub(crate) struct Driver {
     jobs: Jobs,
     id: u64,
-    /// As the store has it.
+    /// As the store has it, or will have by `store_by`.
     job: Job,
+    store_by: Option<Millis>,
+    sent: Vec<direct::Sent>,
     errands: Errands,
     /// The requests that were submitted and that no stage waits for.
     guards: Vec<String>,
@@ -39,9 +46,10 @@ struct Wakers {
 
 impl Driver {
     /// Also puts the job's tasks in line.
-    pub(crate) fn new(jobs: Jobs, id: u64, job: Job) -> Self {
-        let driver =
-            Self { jobs, id, job, errands: Errands::default(), guards: Vec::new(), fault: None };
+    pub(crate) fn new(jobs: Jobs, id: u64, mut job: Job) -> Self {
+        direct::assume_sent(&mut job);
+        let (errands, sent, guards) = Default::default();
+        let driver = Self { jobs, id, job, store_by: None, sent, errands, guards, fault: None };
         (0..driver.job.tasks.len()).for_each(|index| _ = driver.stand_in_line(index, false));
         driver
     }
@@ -80,7 +88,13 @@ impl Driver {
             self.record(next, &seen, lines).await?;
             return Ok(None);
         }
-        self.perform(planner::steps(&self.job, &seen)).await?;
+        let steps = planner::steps(&self.job, &seen);
+        let acts = !steps.iter().all(Step::only_watches);
+        if self.store_by.is_some_and(|time| acts || timer.has_passed(time)) {
+            self.store(&self.job).await?;
+            self.store_by = None;
+        }
+        self.perform(steps).await?;
         Ok(self.fault.eq(&seen.fault).then_some(Wakers { changes, alarm: timer.alarm }))
     }
 
@@ -94,9 +108,13 @@ impl Driver {
         }
         // The lines go first, so that whoever follows the log until the job is done has them all.
         self.jobs.note(self.id, &lines);
-        self.jobs.control.store().update_managed_job(self.id, &next.standing(), &next).await?;
+        if planner::would_be_found_again(&self.job, &next) {
+            self.store_by.get_or_insert(self.jobs.control.now() + STORING_DELAY);
+        } else {
+            self.store(&next).await?;
+            self.store_by = None;
+        }
         let before = std::mem::replace(&mut self.job, next);
-        self.jobs.control.notify(&Topic::Record.of(self.id));
 
         for (index, was) in before.tasks.iter().enumerate() {
             if before.lane(index) != self.job.lane(index) {
@@ -112,6 +130,12 @@ impl Driver {
                 held_back.into_iter().chain(first).for_each(|id| self.jobs.wake(id));
             }
         }
+        Ok(())
+    }
+
+    async fn store(&self, job: &Job) -> Result<()> {
+        self.jobs.control.store().update_managed_job(self.id, &job.standing(), job).await?;
+        self.jobs.control.notify(&Topic::Record.of(self.id));
         Ok(())
     }
 

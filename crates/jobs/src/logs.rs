@@ -4,13 +4,13 @@
 mod copy;
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, SeekFrom, Write},
     path::{Path, PathBuf},
 };
 
 use aloft_api::LogQuery;
-use aloft_control::{Log, Result, Subscription};
+use aloft_control::{Log, Result, Subscription, open_or_create};
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
@@ -24,8 +24,7 @@ pub(crate) const CONTROLLER_LOG: &str = "controller.log";
 
 /// Creates the file, and its folder, if need be.
 fn open(path: &Path) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::options().read(true).append(true).create(true).open(path)
+    open_or_create(File::options().read(true).append(true), path)
 }
 
 impl Jobs {

@@ -52,6 +52,11 @@ pub(crate) fn request(id: u64, index: usize, task: &Task, call: Call) -> String 
     request_for(id, index, task.attempts, &(purpose + &again))
 }
 
+/// Names an attempt's `run` to its head, however often it is sent.
+pub(crate) fn job_key(id: u64, index: usize, task: &Task) -> String {
+    request_for(id, index, task.attempts, "run")
+}
+
 pub(crate) fn request_for(id: u64, task: usize, attempt: u32, purpose: &str) -> String {
     format!("job-{id}-{task}-{attempt}-{purpose}")
 }

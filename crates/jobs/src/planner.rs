@@ -19,7 +19,7 @@ pub(crate) use self::{
     seen::{Machines, Reply, RunState, Seen, TaskSeen},
     steps::{Call, Errand, Step, place_in_line, steps},
 };
-use crate::record::{Callback, Job};
+use crate::record::{Callback, Job, Stage, Task};
 
 /// The present, and the earliest later time that a decision depends on.
 pub(crate) struct Timer {
@@ -33,7 +33,7 @@ impl Timer {
     }
 
     /// Whether `time` has come. If not, the alarm goes off no later than that.
-    fn has_passed(&mut self, time: Millis) -> bool {
+    pub(crate) fn has_passed(&mut self, time: Millis) -> bool {
         if time > self.now {
             self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
         }
@@ -62,8 +62,23 @@ pub(crate) fn advance(id: u64, job: &mut Job, seen: &Seen, timer: &mut Timer) ->
         job.callbacks_run += 1;
     }
     let lines = take_news(job);
-    job.done = seen.is_tidy && job.callbacks.is_empty();
+    // On a pool, a job holds nothing but its seats.
+    let is_tidy = seen.is_tidy || (job.is_pooled() && job.is_clear());
+    job.done = is_tidy && job.callbacks.is_empty();
     lines
+}
+
+/// Whether a new server would get from `before` to `after` by itself, so that storing it can wait
+/// for the next step that acts. It would send a pool's job again, and hear from the worker how that
+/// stands.
+pub(crate) fn would_be_found_again(before: &Job, after: &Job) -> bool {
+    let is_on_worker = |task: &Task| {
+        use Stage::{Collecting, Running, Submitting};
+        task.is_pooled()
+            && matches!(task.stage(), Some(Submitting | Running(_) | Collecting { .. }))
+    };
+    let mut tasks = before.tasks.iter().zip(&after.tasks);
+    after.tasks.iter().any(is_on_worker) && tasks.all(|(was, is)| is_on_worker(is) || was == is)
 }
 
 /// A task whose parent did not succeed can never start.

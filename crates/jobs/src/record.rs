@@ -296,6 +296,13 @@ impl Task {
         self.terms.demand.is_some()
     }
 
+    /// Whether its `run` is being sent with no stored request. See
+    /// [`aloft_control::Control::exec_directly`].
+    pub(crate) fn is_sent_directly(&self) -> bool {
+        self.stage() == Some(&Stage::Submitting)
+            && self.terms.demand.as_ref().is_some_and(|demand| !demand.brings_workdir())
+    }
+
     pub(crate) fn is_primary(&self) -> bool {
         self.terms.termination_delay.is_none()
     }
@@ -329,6 +336,15 @@ impl Job {
                 failure.or(verdicts().find(|status| *status == Cancelled)).unwrap_or(Succeeded)
             }
         }
+    }
+
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.tasks.iter().all(Task::is_pooled)
+    }
+
+    /// Whether it has ended, and has no machines left.
+    pub(crate) fn is_clear(&self) -> bool {
+        self.status().is_final() && self.tasks.iter().all(|task| task.attempt.is_none())
     }
 
     /// The first task that must succeed before task `index` can start, and has not.

@@ -4,7 +4,6 @@ use std::{fs, io, path::Path};
 
 use aloft_api::Request;
 use aloft_control::{HOUR, MINUTE, Millis, Result, remove_folder};
-use aloft_store::ManagedFilter;
 
 use crate::{Jobs, logs::CONTROLLER_LOG};
 
@@ -31,13 +30,7 @@ impl Jobs {
 
     /// Removes a request's frozen files and its secrets, unless one of its jobs is not done.
     pub(crate) async fn drop_source_if_spent(&self, request_id: &str) -> Result<()> {
-        let undone = ManagedFilter {
-            request_id: Some(request_id),
-            undone: true,
-            limit: Some(1),
-            ..Default::default()
-        };
-        if self.control.store().managed_job_ids(&undone).await?.is_empty() {
+        if !self.control.store().needs_managed_source(request_id).await? {
             // A job that a power cut brought back to life would miss its files.
             self.control.store().settle().await?;
             remove_folder(&self.snapshot_folder(request_id)).await?;

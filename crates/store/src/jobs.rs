@@ -15,22 +15,32 @@ pub struct JobBacklog {
     pub unarchived: Vec<u64>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum JobStage {
+    Unfinished,
+    Finished,
+    /// The server has its whole log too. No later word takes that back.
+    Archived,
+}
+
 impl Store {
-    /// Inserts or updates jobs, each given as its id, whether it has finished, and its record.
+    /// Inserts or updates jobs, each given as its id, its stage and its record.
     pub async fn put_jobs<J: Serialize>(
         &self,
         cluster_id: &str,
-        jobs: &[(u64, bool, J)],
+        jobs: &[(u64, JobStage, J)],
     ) -> Result<()> {
-        let put = |(job_id, finished, record): &(u64, bool, J)| {
+        let put = |(job_id, stage, record): &(u64, JobStage, J)| {
             let query = sql::query(
-                "INSERT INTO cluster_jobs (cluster_id, job_id, finished, record)
-                 VALUES ($1, $2, $3, $4)
+                "INSERT INTO cluster_jobs (cluster_id, job_id, finished, log_archived, record)
+                 VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT (cluster_id, job_id)
-                 DO UPDATE SET finished = excluded.finished, record = excluded.record",
+                 DO UPDATE SET finished = excluded.finished, record = excluded.record,
+                     log_archived = cluster_jobs.log_archived | excluded.log_archived",
             );
+            let reached = [JobStage::Finished, JobStage::Archived].map(|it| *stage >= it);
             let query = query.bind(cluster_id).bind(job_id.cast_signed());
-            Ok(query.bind(i64::from(*finished)).bind(encode(record)?))
+            Ok(query.bind_all(reached.map(i64::from)).bind(encode(record)?))
         };
         let queries = jobs.iter().map(put).collect::<Result<_>>()?;
         self.database.commit(queries, Durable::InOrder).await.map(drop)

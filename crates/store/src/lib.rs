@@ -29,7 +29,7 @@ use std::{io, path::PathBuf, sync::Arc};
 
 pub use clusters::ClusterRow;
 pub use events::{EventRow, Subject};
-pub use jobs::JobBacklog;
+pub use jobs::{JobBacklog, JobStage};
 pub use managed::{ManagedFilter, ManagedOrigin, ManagedStanding};
 pub use replicas::{Ear, LONGEST_BROADCAST, Member, ReplicaRow, Turn};
 pub use requests::RequestFilter;

@@ -251,6 +251,14 @@ impl Store {
         sealed.map(|sealed| self.key.open(request_id, &sealed)).transpose()
     }
 
+    /// Whether one of the jobs that this request submitted is not done.
+    pub async fn needs_managed_source(&self, request_id: &str) -> Result<bool> {
+        let query = "SELECT id FROM managed_jobs WHERE request_id = $1 AND done = 0 LIMIT 1";
+        let id: Option<i64> =
+            sql::query(query).bind(request_id).fetch_optional(&self.database).await?;
+        Ok(id.is_some())
+    }
+
     /// The requests whose source is kept although all of their jobs are done.
     pub async fn spent_managed_sources(&self) -> Result<Vec<String>> {
         let query = "SELECT request_id FROM managed_sources WHERE NOT EXISTS (

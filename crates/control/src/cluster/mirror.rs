@@ -1,11 +1,16 @@
 //! Keeps the server's copy of a head's jobs and logs, which answers when the head cannot.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use aloft_link::{
     LinkError, LogStream,
-    protocol::{HaltEvent, HookLogQuery, LogQuery, RefusalKind, StatusQuery},
+    protocol::{HaltEvent, HookLogQuery, Job, LogQuery, NodeStatus, RefusalKind, StatusQuery},
 };
+use aloft_store::JobStage;
 use futures_util::TryStreamExt;
 use tokio::{fs, io::AsyncWriteExt};
 
@@ -13,7 +18,10 @@ use super::{
     planner::Outcome,
     record::{Circumstances, Goal, QueueState, Row},
 };
-use crate::{Control, Millis, Result, SECOND, remove_folder, results::RESCUE, shipping::log_cloud};
+use crate::{
+    Control, Millis, Result, SECOND, open_or_create, remove_folder, results::RESCUE,
+    shipping::log_cloud,
+};
 
 /// How long the head may hold a question before it says that nothing has changed.
 const LONG_POLL: Duration = Duration::from_secs(25);
@@ -46,9 +54,7 @@ impl Control {
             self.rouse_workers(row, &status.silent_ranks);
         }
         if !status.jobs.is_empty() {
-            let jobs: Vec<_> =
-                status.jobs.iter().map(|job| (job.id, job.status.is_final(), job)).collect();
-            self.store.put_jobs(&row.id, &jobs).await?;
+            self.store_jobs(row, &status).await?;
         }
         let backlog = self.store.job_backlog(&row.id).await?;
         let is_open = |id: &u64| backlog.unfinished.contains(id) || backlog.unarchived.contains(id);
@@ -68,6 +74,32 @@ impl Control {
             halt: status.halt,
             silent_ranks: status.silent_ranks,
         })
+    }
+
+    /// Also archives the logs that came along, where nothing else is owed for their jobs.
+    async fn store_jobs(&self, row: &Row, status: &NodeStatus) -> Result<()> {
+        let keeps_logs = !status.logs.is_empty()
+            && matches!(log_cloud(&self.circumstances(row).await?.config), Ok(None));
+        let stage = |job: &Job| match status.logs.get(&job.id) {
+            Some(log)
+                if keeps_logs
+                    && job.results.is_none()
+                    && self.archive_whole_log(&row.id, job.id, log).is_ok() =>
+            {
+                JobStage::Archived
+            }
+            _ if job.status.is_final() => JobStage::Finished,
+            _ => JobStage::Unfinished,
+        };
+        let jobs: Vec<_> = status.jobs.iter().map(|job| (job.id, stage(job), job)).collect();
+        Ok(self.store.put_jobs(&row.id, &jobs).await?)
+    }
+
+    fn archive_whole_log(&self, cluster_id: &str, job_id: u64, log: &str) -> io::Result<()> {
+        let path = self.log_archive(cluster_id, job_id);
+        let partial = path.with_extension("part");
+        open_archive(&partial, false)?.write_all(log.as_bytes())?;
+        std::fs::rename(partial, path)
     }
 
     /// A worker that has restarted has no agent until a link starts one, which its head cannot do.
@@ -124,8 +156,7 @@ impl Control {
                 .await;
             if let Some(log) = unless_missing(log)? {
                 let path = self.stop_hook_archive(&row.id);
-                append(fs::File::from(self.create_archive_file(&row.id, &path, false)?), log)
-                    .await?;
+                append(fs::File::from(open_archive(&path, false)?), log).await?;
             }
         }
         Ok(())
@@ -155,7 +186,7 @@ impl Control {
         for job_id in self.store.job_backlog(&row.id).await?.unarchived {
             let path = self.log_archive(&row.id, job_id);
             let partial = path.with_extension("part");
-            let file = self.create_archive_file(&row.id, &partial, true)?;
+            let file = open_archive(&partial, true)?;
             let query = LogQuery { offset: file.metadata()?.len(), ..LogQuery::default() };
             if let Some(log) = unless_missing(self.agent(row, 0).await?.log(job_id, query).await)? {
                 append(file.into(), log).await?;
@@ -166,16 +197,6 @@ impl Control {
             self.store.mark_log_archived(&row.id, job_id).await?;
         }
         Ok(())
-    }
-
-    fn create_archive_file(
-        &self,
-        cluster_id: &str,
-        path: &std::path::Path,
-        keep: bool,
-    ) -> io::Result<std::fs::File> {
-        std::fs::create_dir_all(self.archive_dir(cluster_id))?;
-        std::fs::OpenOptions::new().create(true).write(true).append(keep).truncate(!keep).open(path)
     }
 
     fn archive_dir(&self, cluster_id: &str) -> PathBuf {
@@ -201,6 +222,10 @@ impl Control {
             }
         }
     }
+}
+
+fn open_archive(path: &Path, keep: bool) -> io::Result<std::fs::File> {
+    open_or_create(std::fs::File::options().write(true).append(keep).truncate(!keep), path)
 }
 
 pub(crate) fn unless_missing(log: Result<LogStream, LinkError>) -> Result<Option<LogStream>> {

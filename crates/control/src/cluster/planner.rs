@@ -106,7 +106,8 @@ pub(crate) fn plan(state: &State, wanted: &Wanted, now: Millis) -> Step {
 /// The head goes before the provider: after an autostop, it has the last of the logs.
 fn watch(state: &State, wanted: &Wanted, now: Millis) -> Step {
     let State { pace, queue, .. } = state;
-    let expects_news = queue.has_unfinished_jobs || queue.autostopping || wanted.halts_itself();
+    let is_busy = queue.has_unfinished_jobs || pace.has_new_job;
+    let expects_news = is_busy || queue.autostopping || wanted.halts_itself();
     if is_due(pace.listen_at, now) {
         Step::Listen { wait: false }
     } else if is_due(pace.inspect_at, now) {

@@ -9,7 +9,10 @@ use super::{
     planner::{Outcome, Step, plan},
     record::{Phase, Row, State, Wanted},
 };
-use crate::{Control, Result};
+use crate::{Control, Millis, Result, SECOND};
+
+/// A stored revision that is behind costs a new server only a longer answer from the head.
+const REVISION_LAG: Millis = SECOND;
 
 /// A reason to look up from the present step.
 pub(crate) enum Wake {
@@ -17,6 +20,8 @@ pub(crate) enum Wake {
     Wanted(Box<Wanted>),
     /// The head's queue has changed.
     Jobs,
+    /// The head has taken a job, of which there is nothing new to ask yet.
+    Queued,
     /// Ask the head and the provider now, and answer when that is done.
     Refresh(oneshot::Sender<()>),
 }
@@ -26,9 +31,11 @@ pub(super) struct Reconciler {
     row: Row,
     /// The state as the store has it.
     stored: State,
+    stored_at: Millis,
     wakes: mpsc::UnboundedReceiver<Wake>,
     /// Wake-ups that came during the present step.
     listen: bool,
+    queued: bool,
     refresh: Vec<oneshot::Sender<()>>,
     /// Those who wait for the checks that are under way.
     refreshing: Vec<oneshot::Sender<()>>,
@@ -46,8 +53,10 @@ impl Reconciler {
             control,
             row,
             stored,
+            stored_at: 0,
             wakes,
             listen: false,
+            queued: false,
             refresh: Vec::new(),
             refreshing: Vec::new(),
         }
@@ -93,6 +102,9 @@ impl Reconciler {
         if std::mem::take(&mut self.listen) {
             state.pace.listen_at = 0;
         }
+        if std::mem::take(&mut self.queued) {
+            state.expect_news(!self.control.links.is_crowded());
+        }
         if !self.refresh.is_empty() {
             (state.pace.listen_at, state.pace.inspect_at) = (0, 0);
             self.refreshing.append(&mut self.refresh);
@@ -109,10 +121,21 @@ impl Reconciler {
             self.control.journal.write(subject, level, message);
         }
         self.stored.pace = state.pace;
+        let now = self.control.now();
+        if step.only_watches() && (0..REVISION_LAG).contains(&(now - self.stored_at)) {
+            let behind = std::mem::replace(&mut self.stored.queue.revision, state.queue.revision);
+            let is_all = behind != state.queue.revision && *state == self.stored;
+            self.stored.queue.revision = behind;
+            if is_all {
+                // Its jobs have changed, and those are stored.
+                self.control.changes.notify(id);
+                return Ok(());
+            }
+        }
         if step == Step::Forget {
             self.control.links.close_cluster(id, 0);
             self.control.discard_archive(id).await;
-            self.control.store.remove_cluster(id, state, self.control.now()).await?;
+            self.control.store.remove_cluster(id, state, now).await?;
             self.control.review_buckets();
         } else if *state == self.stored {
             // An earlier step that only watched may have left this very state short of the disk.
@@ -125,7 +148,7 @@ impl Reconciler {
         } else {
             self.control.store.set_cluster_state(id, state).await?;
         }
-        self.stored = state.clone();
+        (self.stored, self.stored_at) = (state.clone(), now);
         self.control.changes.notify(id);
         Ok(())
     }
@@ -143,6 +166,13 @@ impl Reconciler {
             match wake {
                 Wake::Wanted(wanted) => self.row.wanted = *wanted,
                 Wake::Jobs => self.listen = true,
+                Wake::Queued => {
+                    self.queued = true;
+                    // A question that the head holds is about to be answered.
+                    if step == (Step::Listen { wait: true }) && !self.control.links.is_crowded() {
+                        continue;
+                    }
+                }
                 // A cluster in the middle of a change is being watched already.
                 Wake::Refresh(_) if !row.state.phase.is_resting() => continue,
                 Wake::Refresh(reply) => self.refresh.push(reply),

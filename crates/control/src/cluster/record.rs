@@ -236,6 +236,8 @@ pub(crate) struct Pace {
     pub trying_since: Option<Millis>,
     /// The head did not answer the last call.
     pub silent: bool,
+    /// It has taken a job since its last answer.
+    pub has_new_job: bool,
 }
 
 impl State {

@@ -46,6 +46,14 @@ impl State {
         self.await_listings();
     }
 
+    /// The head has taken a job. `can_wait`: a question can be left with it until there is news.
+    pub(crate) fn expect_news(&mut self, can_wait: bool) {
+        self.pace.has_new_job = true;
+        if !can_wait || self.pace.silent {
+            self.pace.listen_at = 0;
+        }
+    }
+
     /// Takes up the newest goal.
     pub(crate) fn adopt(&mut self, wanted: &Wanted, now: Millis) {
         (self.goal, self.generation, self.verdict) = (wanted.goal, wanted.generation, None);
@@ -220,7 +228,7 @@ impl State {
         self.worker_silent_since =
             silent_ranks.first().map(|_| self.worker_silent_since.unwrap_or(now));
         (self.pace.silent, self.pace.tries, self.pace.trying_since) = (false, 0, None);
-        self.pace.listen_at = now + CHECK_INTERVAL;
+        (self.pace.listen_at, self.pace.has_new_job) = (now + CHECK_INTERVAL, false);
         self.trouble = None;
         match halt {
             Some(Halt { finished: true, event, .. }) => {

@@ -50,7 +50,7 @@ impl Control {
         let cluster_id = cluster_id.to_owned();
         replica.send(match wake {
             Wake::Wanted(_) => Signal::Wanted { cluster_id },
-            Wake::Jobs | Wake::Refresh(_) => Signal::Jobs { cluster_id },
+            Wake::Jobs | Wake::Queued | Wake::Refresh(_) => Signal::Jobs { cluster_id },
         });
     }
 

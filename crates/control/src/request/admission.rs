@@ -46,19 +46,19 @@ pub(crate) fn admit(mut task: Task, purpose: Purpose, home: &Path) -> Result<Tas
         task.storage_mounts.clear();
         task.volumes.clear();
     }
-    super::mounts::admit(&mut task)?;
     if let Some(problem) =
         task.check_variables().into_iter().chain(task.check_local_paths(home)).next()
     {
         return Err(problem.into());
     }
-    needs::of(&task)?;
+    check_mounts(&task)?;
+    super::mounts::require_fuse(&mut task);
     Ok(task)
 }
 
 /// Refuses mounts that no launch could serve, whatever the place and the credentials.
 pub fn check_mounts(task: &Task) -> Result<()> {
-    super::mounts::admit(&mut task.clone())?;
+    super::mounts::check(task)?;
     needs::of(task).map(drop)
 }
 

@@ -11,7 +11,7 @@ use aloft_spec::StorageMount;
 use aloft_storage::Access;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-pub(crate) use self::style::{admit, is_read_only};
+pub(crate) use self::style::{check, is_read_only, require_fuse};
 use super::{Run, submission::NODES_AT_ONCE};
 use crate::{Control, Result, cluster::Row, storage::NodeBucket};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aloft_api::{ApiError, ErrorCode, Level, Outcome};
+use aloft_api::{Action, ApiError, Caller, ErrorCode, Level, Outcome, User};
 use aloft_link::protocol::{Job, JobSpec};
 use aloft_spec::{MountSource, Resources, Task, TaskSource, Workdir};
 use aloft_sync::{Report, Upload};
@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    Run,
+    Body, Run,
     admission::{Purpose, admit, fit},
 };
 use crate::{
-    Result,
+    Assignment, Control, Result,
     clock::{MINUTE, Millis, SECOND},
     cluster::{Row, Wake, idle_policy},
     error::refused_upload,
@@ -45,6 +45,34 @@ struct Checkpoint {
 
 fn in_doubt(error: crate::Error, hint: String) -> crate::Error {
     ApiError { code: ErrorCode::InDoubt, ..error.into() }.with_hint(hint).into()
+}
+
+impl Control {
+    /// Carries out a steward's `exec` with no stored request, which would cost more than a short job.
+    ///
+    /// The steward's own record must say that the job may exist, and it must repeat the call after a
+    /// crash or an [`ErrorCode::InDoubt`]. Calls with one `key` queue one job between them. The task
+    /// must have no workdir, which a repeat would send over that of the running job.
+    pub async fn exec_directly(
+        &self,
+        key: &str,
+        user: User,
+        (caller, action, assignment): (Caller, Action, Assignment),
+    ) -> Result<Outcome> {
+        let body = Body { caller, action, assignment: Some(assignment) };
+        let run = Run { is_stored: false, ..Run::new(self, key, user, &body) };
+        let Action::Exec { cluster, task } = &body.action else {
+            return Err(ApiError::new(ErrorCode::Internal, "Only an `exec` can go directly").into());
+        };
+        let work = async {
+            self.store.settle().await?;
+            run.exec(cluster, task).await
+        };
+        work.await.map_err(|error| match self.gives_up_over(&error) {
+            true => in_doubt(error, "Another replica takes over".into()),
+            false => run.scrubbed(error),
+        })
+    }
 }
 
 impl Run<'_> {
@@ -144,12 +172,17 @@ impl Run<'_> {
             with_setup,
             affordable_seconds,
         };
-        self.control.store.set_request_checkpoint(self.id, &checkpoint).await?;
+        if self.is_stored {
+            self.control.store.set_request_checkpoint(self.id, &checkpoint).await?;
+        }
         self.send_job(row, task, &checkpoint).await
     }
 
     /// Finishes a request that was cut short after its job may have been sent.
     pub(super) async fn resume_submission(&self, source: &TaskSource) -> Result<Option<Outcome>> {
+        if !self.is_stored {
+            return Ok(None);
+        }
         let store = &self.control.store;
         let Some(checkpoint) = store.request_checkpoint::<Checkpoint>(self.id).await? else {
             return Ok(None);
@@ -172,7 +205,7 @@ impl Run<'_> {
         match self.persist(submit).await {
             Ok(job) => {
                 let noted = self.note_job(row, spec, &job).await;
-                self.control.wake(&row.id, Wake::Jobs);
+                self.control.wake(&row.id, Wake::Queued);
                 match noted {
                     Ok(()) => Ok(Outcome::Submitted { job_id: job.id }),
                     Err(error) if self.control.gives_up_over(&error) => Err(error),

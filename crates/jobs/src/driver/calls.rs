@@ -34,6 +34,10 @@ impl Driver {
             }
             Err(error) => return Err(error),
         };
+        if task.is_sent_directly() {
+            self.send_directly(index, (caller, action, assignment));
+            return Ok(());
+        }
         self.jobs.control.assign(&id, &self.job.user, &caller, action, assignment).await?;
         if matches!(call, Call::Guard(_)) {
             let of_task = format!("job-{}-{index}-", self.id);
@@ -85,12 +89,10 @@ impl Driver {
         Source { task: file, caller }: Source,
     ) -> Result<(Caller, Action, Assignment)> {
         let (task, cluster) = (&self.job.tasks[index], attempt.cluster.clone());
-        let present = self
-            .jobs
-            .control
-            .sighting(&cluster)
-            .await?
-            .filter(|_| task.has_nodes() && !task.is_pooled());
+        let present = match task.has_nodes() && !task.is_pooled() {
+            true => self.jobs.control.sighting(&cluster).await?,
+            false => None,
+        };
         let spent = task.dollars + present.map_or(0.0, |sighting| sighting.dollars);
         let left =
             |limit: Millis| Duration::from_millis((limit - task.ran_for).max(0).unsigned_abs());
@@ -103,7 +105,7 @@ impl Driver {
             ..Assignment::new(names::steward(self.id))
         };
         if attempt.stage == Stage::Submitting {
-            assignment.job_key = Some(names::request_for(self.id, index, task.attempts, "run"));
+            assignment.job_key = Some(names::job_key(self.id, index, task));
             return Ok((caller, Action::Exec { cluster, task: file }, assignment));
         }
 

@@ -65,7 +65,7 @@ impl Driver {
         Some(match errand {
             Errand::CopyLog { task, job_id, .. } => {
                 let readers = jobs.control.watch(&Topic::Reader.of(id));
-                let copy = crate::logs::Copy::new(&jobs, id, task, &job.tasks[task], job_id)?;
+                let copy = crate::logs::Copy::new(&jobs, id, job, task, job_id)?;
                 copy.run(jobs, readers).map(Ok).boxed()
             }
             Errand::Inspect { task, .. } => {

@@ -46,8 +46,12 @@ impl Driver {
         let mut seen = TaskSeen::default();
         if let Some(call) = attempt.stage.call() {
             let request_id = names::request(self.id, task, &self.job.tasks[task], call);
-            changes.push(control.watch(&request_id));
-            seen.reply = reply(control.store().request(&request_id).await?);
+            if self.job.tasks[task].is_sent_directly() {
+                seen.reply = self.direct_reply(&request_id);
+            } else {
+                changes.push(control.watch(&request_id));
+                seen.reply = reply(control.store().request(&request_id).await?);
+            }
         }
 
         changes.extend(attempt.cluster_id.iter().map(|id| control.watch(id)));

@@ -11,7 +11,7 @@ use aloft_api::{ApiError, ErrorCode, LogQuery};
 use aloft_control::{Error, MINUTE, Millis, Result, SECOND, Subscription};
 use futures_util::TryStreamExt;
 
-use crate::{Jobs, Topic, record::Task};
+use crate::{Jobs, Topic, record::Job};
 
 /// A stream holds a link to its cluster, and there are not enough of those for every job. The
 /// others catch up now and then, while somebody reads them, and at their end.
@@ -20,6 +20,9 @@ const CATCH_UP_GAP: Millis = 10 * MINUTE;
 const READERS_TURN: Millis = MINUTE;
 
 const RETRY: Millis = SECOND;
+
+/// The log of a run that ends this soon comes with the news of its end, and needs no stream.
+const SHORT_RUN: Millis = 250;
 
 /// The log of one job in a cluster's queue, as a part of its task's log.
 pub(crate) struct Copy {
@@ -30,16 +33,14 @@ pub(crate) struct Copy {
     path: PathBuf,
     /// Tells a recovered task's readers where one attempt's output ends.
     heading: String,
+    attempt: u32,
+    /// Its `setup` and its `run` are two jobs on one cluster.
+    is_in_group: bool,
 }
 
 impl Copy {
-    pub(crate) fn new(
-        jobs: &Jobs,
-        id: u64,
-        index: usize,
-        task: &Task,
-        job_id: u64,
-    ) -> Option<Self> {
+    pub(crate) fn new(jobs: &Jobs, id: u64, job: &Job, index: usize, job_id: u64) -> Option<Self> {
+        let task = &job.tasks[index];
         let attempt = task.attempt.as_ref()?;
         let place = task.place.as_ref().map(|place| place.placement.infra_label());
         let heading = format!("--- A new attempt, on {} ---", place.unwrap_or_default());
@@ -50,11 +51,18 @@ impl Copy {
             job_id,
             path: jobs.log_path(id, Some(index)),
             heading,
+            attempt: task.attempts,
+            is_in_group: job.group.is_some(),
         })
     }
 
     /// Returns once the whole log is here, or cannot be had.
     pub(crate) async fn run(self, jobs: Jobs, mut readers: Subscription) {
+        let mut is_awaited = tokio::select! {
+            biased;
+            () = readers.changed() => true,
+            () = jobs.control.sleep(SHORT_RUN) => false,
+        };
         let mut has_complained = false;
         loop {
             let (mut permit, mut follow) = (None, true);
@@ -63,6 +71,7 @@ impl Copy {
                 tokio::select! {
                     biased;
                     granted = jobs.log_streams.acquire() => permit = granted.ok(),
+                    () = async {}, if std::mem::take(&mut is_awaited) => {}
                     () = readers.changed() => {}
                     () = jobs.control.sleep(CATCH_UP_GAP) => follow = false,
                 }
@@ -107,15 +116,19 @@ impl Copy {
 
     /// Where this run's part of the file begins. A mark beside the file remembers that.
     fn start(&self, file: &mut File) -> io::Result<u64> {
+        if self.attempt == 1 && !self.is_in_group {
+            return Ok(0);
+        }
         let mark_path = self.path.with_extension("mark");
         let mark = fs::read_to_string(&mark_path).unwrap_or_default();
         let own = format!("{} {} ", self.cluster_id, self.job_id);
         if let Some(start) = mark.strip_prefix(&own).and_then(|start| start.parse().ok()) {
             return Ok(start);
         }
-        let (before, is_new_place) = (file.metadata()?.len(), !mark.starts_with(&self.cluster_id));
+        let before = file.metadata()?.len();
+        let is_new_attempt = !(self.is_in_group && mark.starts_with(&self.cluster_id));
         let mut begin = || {
-            if !mark.is_empty() && is_new_place {
+            if before > 0 && is_new_attempt {
                 let mut last = [b'\n'];
                 file.read_at(&mut last, before.saturating_sub(1))?;
                 writeln!(file, "{}{}", if last == [b'\n'] { "" } else { "\n" }, self.heading)?;

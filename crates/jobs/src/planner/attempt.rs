@@ -336,6 +336,9 @@ impl Turn<'_> {
         {
             return;
         }
+        if !seen.log_is_whole && has_ended {
+            self.task.tell(None, "The end of the run's log could not be copied, and is missing.");
+        }
         if since - run.since > MINUTE {
             self.task.setbacks = 0;
         }

@@ -73,6 +73,13 @@ pub(crate) enum Errand {
     Tidy,
 }
 
+impl Step {
+    /// Whether it changes nothing outside the job's own logs.
+    pub(crate) fn only_watches(&self) -> bool {
+        matches!(self, Self::HurryLog | Self::Errand(Errand::CopyLog { .. }))
+    }
+}
+
 impl Stage {
     /// The request whose reply the stage waits for.
     pub(crate) fn call(&self) -> Option<Call> {
@@ -118,11 +125,10 @@ pub(crate) fn steps(job: &Job, seen: &Seen) -> Vec<Step> {
     }
     let status = job.status();
     let is_over = status.is_final() || job.cancellation.is_some();
-    let is_clear = status.is_final() && job.tasks.iter().all(|task| task.attempt.is_none());
     let errands = [
         (!job.callbacks.is_empty(), Errand::Callback { number: job.callbacks_run }),
         (is_over && job.group.is_some(), Errand::DismissMembers),
-        (is_clear, Errand::Tidy),
+        (job.is_clear() && !job.is_pooled(), Errand::Tidy),
     ];
     steps.extend(errands.into_iter().filter(|(due, _)| *due).map(|(_, it)| Step::Errand(it)));
     steps
@@ -146,7 +152,7 @@ fn steps_of_task(job: &Job, index: usize, seen: &TaskSeen, steps: &mut Vec<Step>
         steps.push(Step::Errand(Errand::CopyLog { task: index, attempt: number, job_id }));
     }
     if let Stage::Collecting { ending, .. } = stage {
-        steps.push(Step::HurryLog);
+        steps.extend((!seen.log_is_whole).then_some(Step::HurryLog));
         if matches!(ending, Ending::Failed { .. }) {
             steps.push(Step::Errand(Errand::Inspect { task: index, attempt: number }));
         }

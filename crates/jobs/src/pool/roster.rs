@@ -44,6 +44,10 @@ impl Demand {
         }
     }
 
+    pub(crate) fn brings_workdir(&self) -> bool {
+        self.workdir.is_some()
+    }
+
     /// The part of the worker that it takes: all of it, unless it asks for less.
     fn share_of(&self, worker: &Worker) -> Result<f64, String> {
         let asked =

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, Statement, TransactionBehavior, types::ValueRef};
+use rusqlite::{Connection, Statement, TransactionBehavior, config::DbConfig, types::ValueRef};
 
 use super::{Answer, Durable, Query, Row, Rows, Value};
 use crate::{Result, StoreError};
@@ -134,6 +134,8 @@ fn connect(path: &Path, settings: &str) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(60))?;
     connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+    // Otherwise a statement that compares with a value is planned again for each new value.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     connection.execute_batch(settings)?;
     Ok(connection)
 }

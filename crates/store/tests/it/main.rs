@@ -136,8 +136,9 @@ async fn events_resume_after_a_sequence_number(store: Store) {
 }
 
 async fn the_backlog_follows_jobs_to_the_archive(store: Store) {
-    store.put_jobs("c", &[(1, false, "running"), (2, false, "pending")]).await.unwrap();
-    store.put_jobs("c", &[(1, true, "failed")]).await.unwrap();
+    use aloft_store::JobStage::{Archived, Finished, Unfinished};
+    store.put_jobs("c", &[(1, Unfinished, "running"), (2, Unfinished, "pending")]).await.unwrap();
+    store.put_jobs("c", &[(1, Finished, "failed")]).await.unwrap();
     let backlog = JobBacklog { unfinished: vec![2], unarchived: vec![1] };
     assert_eq!(store.job_backlog("c").await.unwrap(), backlog);
 
@@ -146,6 +147,9 @@ async fn the_backlog_follows_jobs_to_the_archive(store: Store) {
     assert_eq!(store.jobs::<String>("c").await.unwrap(), ["failed", "pending"]);
     assert_eq!(store.job("c", None).await.unwrap(), Some("pending".to_owned()));
     assert_eq!(store.job::<String>("c", Some(u64::MAX)).await.unwrap(), None);
+
+    store.put_jobs("c", &[(1, Finished, "failed"), (2, Archived, "short")]).await.unwrap();
+    assert_eq!(store.job_backlog("c").await.unwrap(), JobBacklog::default());
 }
 
 async fn an_account_is_dropped_once_it_is_out_of_use(store: Store) {
@@ -213,7 +217,7 @@ async fn a_burst_of_writers_meets_no_lock(store: Store) {
     for number in 0..200 {
         let store = store.clone();
         writers.spawn(async move {
-            store.put_jobs("c", &[(number, false, number)]).await?;
+            store.put_jobs("c", &[(number, aloft_store::JobStage::Unfinished, number)]).await?;
             store.jobs::<u64>("c").await
         });
     }

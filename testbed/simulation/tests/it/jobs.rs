@@ -137,6 +137,47 @@ async fn the_simulation_catches_a_job_that_is_given_up_for_lost_while_it_runs() 
     assert!(server.work_for(HOUR / 2).await.unwrap_err().contains("alive at once"));
 }
 
+/// A server whose pool has run job 1, and so has a worker ready.
+async fn with_warm_pool(seed: u64) -> Server {
+    let mut server = Server::new(seed).await;
+    change_pool(&mut server, FleetChange::Up { task: task("pool: {workers: 1}") }).await.unwrap();
+    launch(&mut server, "run: work", Some("p")).await.unwrap();
+    until(&mut server, 1, HOUR, is_done).await.unwrap();
+    server
+}
+
+#[tokio::test]
+async fn short_jobs_on_a_pool_run_once_each_through_crashes_and_lost_replies() {
+    for seed in seeds(4) {
+        let mut server = with_warm_pool(seed).await;
+        server.world(|world| world.fault_rate = 0.15);
+        for _ in 2..=8 {
+            launch(&mut server, "run: work", Some("p")).await.unwrap();
+        }
+        for id in 2..=8 {
+            let task = until(&mut server, id, HOUR, is_done).await.unwrap();
+            assert_eq!(task.status, ManagedStatus::Succeeded, "seed {seed}");
+        }
+        assert_eq!(server.world(|world| world.jobs_run.len()), 8, "seed {seed}");
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_a_crashed_server_had_just_sent_is_cancelled_on_its_worker() {
+    let mut server = with_warm_pool(1).await;
+    launch(&mut server, "run: sleep 99999", Some("p")).await.unwrap();
+    while server.world(|world| world.jobs_run.len()) < 2 {
+        server.step().await.unwrap();
+    }
+    server.control.abandon().await;
+    assert_eq!(server.jobs.job(2).await.unwrap().tasks[0].status, ManagedStatus::Starting);
+    server.control.store().cancel_managed_jobs(&[2], &serde_json::json!({})).await.unwrap();
+    server.restart().await;
+    let task = until(&mut server, 2, HOUR, is_done).await.unwrap();
+    assert_eq!(task.status, ManagedStatus::Cancelled);
+    assert_eq!(server.world(|world| world.machines[0].live_runs(world.now()).count()), 0);
+}
+
 #[tokio::test]
 async fn a_partition_of_ten_minutes_restarts_nothing() {
     for pool in [None, Some("p")] {

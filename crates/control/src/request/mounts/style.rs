@@ -14,15 +14,20 @@ const SIZES: [&str; 4] =
 const WRITE_BACK: &str = "vfs_write_back";
 const DURATIONS: [&str; 2] = ["vfs_cache_max_age", WRITE_BACK];
 
-/// Refuses the mounts that no node could make, and asks for FUSE if there are others.
-pub(crate) fn admit(task: &mut Task) -> Result<()> {
-    let mounts = task.storage_mounts.iter().filter(|(_, mount)| is_mounted(mount));
-    for (target, mount) in mounts {
+/// Refuses the mounts that no node could make.
+pub(crate) fn check(task: &Task) -> Result<()> {
+    for (target, mount) in task.storage_mounts.iter().filter(|(_, mount)| is_mounted(mount)) {
         check_store(target, mount)?;
         style(mount, &Config::default())?;
-        task.resources.alternatives.iter_mut().for_each(|it| it.requires_fuse = true);
     }
     Ok(())
+}
+
+/// Asks for nodes with FUSE if the task mounts anything.
+pub(crate) fn require_fuse(task: &mut Task) {
+    if task.storage_mounts.values().any(is_mounted) {
+        task.resources.alternatives.iter_mut().for_each(|it| it.requires_fuse = true);
+    }
 }
 
 fn is_mounted(mount: &StorageMount) -> bool {
@@ -175,10 +180,11 @@ mod tests {
     fn only_a_task_that_mounts_asks_for_fuse() {
         for (mode, expected) in [("COPY", false), ("MOUNT", true), ("MOUNT_CACHED", true)] {
             let mut task = task(&format!("mode: {mode}"));
-            admit(&mut task).unwrap();
+            check(&task).unwrap();
+            require_fuse(&mut task);
             assert_eq!(task.resources.alternatives[0].requires_fuse, expected, "{mode}");
         }
-        let error = admit(&mut task("config: {mount: {hf_mount_args: [-v]}}")).unwrap_err();
+        let error = check(&task("config: {mount: {hf_mount_args: [-v]}}")).unwrap_err();
         assert!(error.to_string().contains("`hf_mount_args`"), "{error}");
     }
 

@@ -10,6 +10,11 @@ use crate::record::{Ending, Run, Stage};
 /// The pause before a call that failed is made again, which grows with each.
 const REPEAT_GAP: Millis = 5 * SECOND;
 
+/// Every earlier call met the same refusal, so none of them queued the job.
+fn is_about_the_task(code: ErrorCode) -> bool {
+    matches!(code, ErrorCode::Invalid | ErrorCode::ResourcesMismatch)
+}
+
 impl Turn<'_> {
     pub(super) fn submitting_to_worker(&mut self) {
         let Some(attempt) = self.task.attempt.clone() else { return };
@@ -39,7 +44,8 @@ impl Turn<'_> {
             (Reply::Unsent | Reply::Pending, _) => {}
             // The job may have been queued. Its key makes it safe to send again.
             (Reply::Failed(error), None)
-                if error.code == ErrorCode::InDoubt || attempt.repeats > 0 =>
+                if error.code == ErrorCode::InDoubt
+                    || (attempt.repeats > 0 && !is_about_the_task(error.code)) =>
             {
                 if !self.endure_silence(None) {
                     self.task.details =
