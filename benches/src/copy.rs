@@ -18,6 +18,7 @@ pub(crate) const LAUNCH: [&str; 7] = ["launch", "-y", "-c", "c", "--infra", "loc
 pub(crate) const COPY: [&str; 5] = ["launch", "-y", "-c", "c", "copy.yaml"];
 
 pub(crate) fn run(data: Data) -> Option<Comparison> {
+    let data = data.times(crate::scale());
     let (aloft, bucket) = world_with_bucket(data)?;
     let mut rclone = bucket.rclone(["copy", &bucket.remote("")]);
     rclone.arg(aloft.path("copy"));
@@ -30,7 +31,7 @@ pub(crate) fn run(data: Data) -> Option<Comparison> {
         fs::remove_dir_all(aloft.path("copy")).expect("remove rclone's copy");
         (ours, baseline)
     };
-    let (ours, baseline) = medians((0..ROUNDS).map(round));
+    let (ours, baseline) = medians(crate::rounds(ROUNDS).map(round));
     bucket.remove();
     let target = Target::Within(1.0);
     Some(Comparison { ours, baseline, baseline_name: "rclone", unit: "ms", target })

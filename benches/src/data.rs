@@ -18,8 +18,9 @@ impl Data {
     pub(crate) const SMALL_FILES: Self = Self { files: 50_000, mebibytes: 0 };
     pub(crate) const LARGE_FILE: Self = Self { files: 0, mebibytes: 1024 };
 
-    pub(crate) fn tenfold(self) -> Self {
-        Self { files: self.files * 10, mebibytes: self.mebibytes * 10 }
+    pub(crate) fn times(self, factor: u32) -> Self {
+        let factor = u64::from(factor);
+        Self { files: self.files * factor, mebibytes: self.mebibytes * factor }
     }
 
     pub(crate) fn write(self, root: &Path) {

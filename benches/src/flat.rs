@@ -32,7 +32,7 @@ pub(crate) fn copy() -> Option<Comparison> {
 }
 
 fn compare(data: Data, peak: fn(Data) -> Option<f64>) -> Option<Comparison> {
-    let (baseline, ours) = (peak(data)?, peak(data.tenfold())?);
+    let (baseline, ours) = (peak(data)?, peak(data.times(10))?);
     let target = Target::Within(1.25);
     Some(Comparison { ours, baseline, baseline_name: "at a tenth", unit: "MiB", target })
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use aloft_testbed::World;
 
 use crate::comparison::{Comparison, Target};
-use crate::measure::{median, time};
+use crate::measure::{median, medians, time};
 use crate::memory::mebibytes;
 
 const FEW: u32 = 100;
@@ -18,6 +18,7 @@ const HOLD: Duration = Duration::from_secs(210);
 
 const WORKERS: u32 = 4;
 const NO_OPS: u32 = 500;
+const POOL_ROUNDS: usize = 7;
 
 struct Crowd {
     /// Milliseconds for `sky jobs queue`, with few jobs and with many.
@@ -43,11 +44,14 @@ fn measure_crowd() -> Option<Crowd> {
         }
         median((0..21).map(|_| time(&mut world.sky(["jobs", "queue"]))).collect())
     };
-    let queue = (grow(FEW), grow(MANY - FEW));
+    let (few, mut many) = (grow(FEW), grow(MANY - FEW));
+    for _ in 1..crate::scale() {
+        many = grow(MANY);
+    }
     sleep(HOLD);
     let running = world.json(["jobs", "queue", "--all", "--status", "RUNNING"]);
-    assert_eq!(running.as_array().map(Vec::len), Some(MANY as usize));
-    Some(Crowd { queue, peak_mebibytes: peak_mebibytes.max(mebibytes(&world)) })
+    assert_eq!(running.as_array().map(Vec::len), Some((MANY * crate::scale()) as usize));
+    Some(Crowd { queue: (few, many), peak_mebibytes: peak_mebibytes.max(mebibytes(&world)) })
 }
 
 fn has_jobs(world: &World, statuses: &str) -> bool {
@@ -110,12 +114,12 @@ pub(crate) fn pool(shell: Shell) -> Option<Comparison> {
     };
     no_ops(20);
     let count = NO_OPS * crate::scale();
-    let ours = no_ops(count);
     let (flag, target) = match shell {
         Shell::Login => ("--login", Target::AtLeast(0.5)),
         Shell::Bare => ("--norc", Target::None),
     };
     let xargs = format!("seq {count} | xargs -P {WORKERS} -n 1 bash {flag} -i -c true");
-    let baseline = f64::from(count) * 1000.0 / time(world.command("sh").args(["-c", &xargs]));
+    let xargs = || f64::from(count) * 1000.0 / time(world.command("sh").args(["-c", &xargs]));
+    let (ours, baseline) = medians(crate::rounds(POOL_ROUNDS).map(|_| (no_ops(count), xargs())));
     Some(Comparison { ours, baseline, baseline_name: "xargs -P", unit: "jobs/s", target })
 }

@@ -42,10 +42,10 @@ fn rate(command: &mut Command, mebibytes: u64) -> f64 {
 }
 
 pub(crate) fn speed() -> Option<Comparison> {
-    let size = 5 * MEBIBYTES;
+    let size = 5 * MEBIBYTES * u64::from(crate::scale());
     let (aloft, hosts) = printed(size)?;
     let cat = || rate(&mut hosts[0].ssh("cat /var/tmp/text"), size);
-    let (ours, baseline) = medians((0..ROUNDS).map(|_| (read_log(&aloft, size), cat())));
+    let (ours, baseline) = medians(crate::rounds(ROUNDS).map(|_| (read_log(&aloft, size), cat())));
     let target = Target::AtLeast(0.5);
     Some(Comparison { ours, baseline, baseline_name: "ssh cat", unit: "MiB/s", target })
 }

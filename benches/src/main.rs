@@ -104,9 +104,14 @@ fn main() -> ExitCode {
     if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// What `SCALE` multiplies the work by, in the benchmarks that have no larger twin.
+/// What `SCALE` multiplies the work by, in the benchmarks that have a size.
 fn scale() -> u32 {
     env::var("SCALE").map_or(1, |it| it.parse().expect("SCALE is a whole number"))
+}
+
+/// Larger work is repeated less often.
+fn rounds(usual: usize) -> std::ops::Range<usize> {
+    0..usual.div_ceil(scale() as usize)
 }
 
 /// A fresh home for the `sky` under test.

@@ -25,7 +25,8 @@ fn launches() -> Option<&'static Launches> {
 }
 
 fn measure() -> Option<Launches> {
-    let hosts = Hosts::start(NODES)?;
+    let many = NODES * crate::scale() as usize;
+    let hosts = Hosts::start(many)?;
     let aloft = world_with_pool(&hosts);
     let launch = |nodes: usize| {
         // A new server has no connection open to any host.
@@ -37,7 +38,7 @@ fn measure() -> Option<Launches> {
         aloft.ok(["down", "-y", "c"]);
         (elapsed, 1.0 - (after.idle - before.idle) / (after.all - before.all))
     };
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| (launch(NODES), launch(1))).collect();
+    let rounds: Vec<_> = crate::rounds(ROUNDS).map(|_| (launch(many), launch(1))).collect();
     Some(Launches {
         millis: medians(rounds.iter().map(|(many, one)| (many.0, one.0))),
         busy: median(rounds.iter().map(|(many, _)| many.1).collect()),

@@ -40,7 +40,8 @@ pub(crate) fn many() -> Option<Comparison> {
         });
         median((0..ROUNDS).map(|_| time(&mut world.sky(["status"]))).collect())
     };
-    let (baseline, ours) = (grow(0..CLUSTERS / 10), grow(CLUSTERS / 10..CLUSTERS));
+    let many = CLUSTERS * crate::scale() as usize;
+    let (baseline, ours) = (grow(0..many / 10), grow(many / 10..many));
     let target = Target::Within(10.0);
-    Some(Comparison { ours, baseline, baseline_name: "with 100", unit: "ms", target })
+    Some(Comparison { ours, baseline, baseline_name: "at a tenth", unit: "ms", target })
 }

@@ -16,7 +16,7 @@ pub(crate) enum Pass {
 }
 
 pub(crate) fn run(data: Data, pass: Pass) -> Option<Comparison> {
-    let hosts = Hosts::start(1)?;
+    let (data, hosts) = (data.times(crate::scale()), Hosts::start(1)?);
     let (host, aloft) = (&hosts[0], world_with_pool(&hosts));
     data.write(&aloft.path("source"));
     let shared = "ControlMaster auto\n  ControlPath ~/link\n  ControlPersist 1h";
@@ -37,7 +37,7 @@ pub(crate) fn run(data: Data, pass: Pass) -> Option<Comparison> {
         time(&mut ours);
         time(&mut rsync);
     }
-    let rounds = (0..ROUNDS).map(|_| {
+    let rounds = crate::rounds(ROUNDS).map(|_| {
         let figures = (time(&mut ours), time(&mut rsync));
         aloft.ok(["exec", "c", &data.check("~/sky_workdir")]);
         if pass == Pass::First {
