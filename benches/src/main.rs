@@ -44,6 +44,9 @@ use crate::sync::Pass;
 type Benchmark = fn() -> Option<Comparison>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
+    // First, since ext4 with no journal is slow to make files for minutes after many were deleted.
+    ("pool", || jobs::pool(Shell::Login)),
+    ("pool-bare", || jobs::pool(Shell::Bare)),
     ("status", status::run),
     ("status-many", status::many),
     ("start", start::run),
@@ -71,8 +74,6 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("jobs-queue", jobs::queue),
     ("stuck-status", stuck::status),
     ("stuck-memory", stuck::memory),
-    ("pool", || jobs::pool(Shell::Login)),
-    ("pool-bare", || jobs::pool(Shell::Bare)),
     ("sync-files", || sync::run(Data::SMALL_FILES, Pass::First)),
     ("resync-files", || sync::run(Data::SMALL_FILES, Pass::Unchanged)),
     ("sync-large", || sync::run(Data::LARGE_FILE, Pass::First)),

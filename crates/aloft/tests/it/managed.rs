@@ -251,7 +251,7 @@ fn jobs_that_are_cancelled_at_any_stage_leave_nothing() {
 #[test]
 fn a_log_that_the_servers_disk_refuses_for_a_while_is_kept_whole() {
     let world = world();
-    let obstacle = world.path("~/.sky/aloft/jobs/logs/1/task-0.draft");
+    let obstacle = world.path("~/.sky/aloft/jobs/logs/1/task-0.log");
     world.ok(["api", "start"]);
     std::fs::create_dir_all(&obstacle).unwrap();
     submit(&world, &["echo $((6*7))!"]);
