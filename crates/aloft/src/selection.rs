@@ -59,9 +59,20 @@ impl Selection {
         let query = query(if everything { &[] } else { &self.clusters }, all_users);
         let mut found = client.clusters(&query).await?;
         // A cluster that the server keeps is meant only when it is named in full.
-        found.retain(|cluster| cluster.steward.is_none() || self.clusters.contains(&cluster.name));
+        let is_kept = |it: &mut Cluster| it.steward.is_some() && !self.clusters.contains(&it.name);
+        let kept: Vec<_> = found.extract_if(.., is_kept).map(|cluster| cluster.name).collect();
         if !everything {
             warn_of_unmatched(printer, &self.clusters, &found);
+        } else if let [first, others @ ..] = &kept[..] {
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
+            printer.warning(format_args!(
+                "Leaving out `{first}`{more}: the clusters of controllers, managed jobs, pools and \
+                 services must be named in full"
+            ));
         } else if found.is_empty() {
             printer.line("No existing clusters.");
         }

@@ -59,7 +59,7 @@ fn a_job_recovers_while_the_server_that_submitted_it_is_stopped() {
     attempts(1);
     world.exits(1, ["down", "-y", &name]).says("still has 1 managed jobs");
     world.exits(1, ["ssh", "down"]).says("still has 1 managed jobs");
-    world.ok(["down", "-y", "--all"]);
+    world.ok(["down", "-y", "--all"]).says(&format!("Leaving out `{name}`"));
     assert_eq!(world.json(["status", "sky-cmd-2"])[0]["steward"]["name"], "2");
 
     world.ok(["api", "stop"]);

@@ -170,12 +170,27 @@ fn gpus_are_requested_listed_and_never_overbooked() {
     let spec = &lab.head()["spec"];
     assert_eq!(spec["nodeName"], "node2");
     assert_eq!(spec["containers"][0]["resources"]["requests"]["nvidia.com/gpu"], "3");
-    world.ok(["gpus", "list", "--infra=k8s"]).says("5 of 8");
+    world.ok(["gpus", "list", "--infra=k8s"]).says("5 of 8").never_says("set up");
+    world.ok(["gpus", "list", "--infra=k8s/wrong"]).says("What is set up: `kubernetes/lab`");
 
     // One of the two pods would fit. Neither is kept.
     lab.set("{provision_timeout: 1}");
     let mut greedy = world.sky(["launch", "-y", "-c", "d", "--gpus=H100:4", "--num-nodes=2"]);
     world.run(greedy.args(lab.flags())).exits(1).says("1 Insufficient nvidia.com/gpu");
+    lab.down();
+}
+
+#[test]
+fn the_down_flag_wins_over_a_tasks_own_autostop_which_pods_cannot_honour() {
+    let Some(lab) = Lab::start() else { return };
+    lab.world.write("nap.yaml", "resources: {autostop: 10}");
+    lab.launch(Kubernetes::DEBIAN, &["nap.yaml"]).exits(1).says("autostop without `down`");
+    lab.launch(Kubernetes::DEBIAN, &["--down", "nap.yaml"]).ok();
+    let cluster = &lab.world.json(["status"])[0];
+    assert_eq!(
+        (cluster["autostop"].as_u64(), cluster["to_down"].as_bool()),
+        (Some(10), Some(true))
+    );
     lab.down();
 }
 

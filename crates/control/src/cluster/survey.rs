@@ -123,7 +123,10 @@ impl State {
                 Scope::Zone,
                 now,
             ),
-            Survey::Damaged { reason, .. } => self.give_up(unavailable(reason), Scope::Zone, now),
+            Survey::Damaged { reason, .. } => {
+                let hint = "Check the image and the settings, if the reason names one. Otherwise try again";
+                self.give_up(unavailable(reason).with_hint(hint), Scope::Zone, now);
+            }
             Survey::Stopped { .. } if !unsettled => {
                 self.give_up(unavailable("A node stopped while starting".into()), Scope::Zone, now);
             }

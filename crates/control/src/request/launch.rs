@@ -5,7 +5,7 @@ use aloft_api::{
 };
 use aloft_link::protocol::RefusalKind;
 use aloft_optimizer::Plan;
-use aloft_spec::{AutostopSetting, Dag, PortRange, Task, check_cluster_name};
+use aloft_spec::{Autostop, AutostopSetting, Dag, PortRange, Task, check_cluster_name};
 
 use super::{
     Run,
@@ -30,7 +30,9 @@ impl Control {
         if let Some(row) = self.cluster_to_reuse(&query.cluster, &task, query.resize).await? {
             return Ok(LaunchPlan::Existing { cluster: Box::new(view(row)) });
         }
-        let (plan, warnings) = self.plan_tasks(&query.caller, query.task.load()?.dag).await?;
+        let mut dag = query.task.load()?.dag;
+        dag.tasks.iter_mut().for_each(|task| overrule_autostop(task, query.autostop));
+        let (plan, warnings) = self.plan_tasks(&query.caller, dag).await?;
         Ok(LaunchPlan::New { plan: Box::new(plan), warnings })
     }
 
@@ -93,7 +95,8 @@ impl Run<'_> {
         if !self.assignment.is_some_and(|it| it.steward.kind == StewardKind::Controller) {
             check_cluster_name(&launch.cluster)?;
         }
-        let task = admit(self.load(&launch.task)?, Purpose::Launch, &self.control.home)?;
+        let mut task = admit(self.load(&launch.task)?, Purpose::Launch, &self.control.home)?;
+        overrule_autostop(&mut task, launch.autostop);
         self.fetch_workdir(&launch.task, &task).await?;
         let circumstances = circumstances(self.caller, &task);
         let buckets = self.prepare_buckets(&launch.cluster, &task, &circumstances).await?;
@@ -278,5 +281,12 @@ fn autostop(launch: &Launch, task: &Task) -> Option<AutostopSetting> {
     match launch.autostop.map(AutostopSetting::On).or(own)? {
         AutostopSetting::On(autostop) => Some(AutostopSetting::On(autostop.with_time_for_a_job())),
         AutostopSetting::Off => Some(AutostopSetting::Off),
+    }
+}
+
+/// The task's own autostop must rule no place out once the launch has another.
+fn overrule_autostop(task: &mut Task, of_launch: Option<Autostop>) {
+    if of_launch.is_some() {
+        task.resources.alternatives.iter_mut().for_each(|resources| resources.autostop = None);
     }
 }

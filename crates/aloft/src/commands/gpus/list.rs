@@ -53,6 +53,11 @@ impl Args {
         let query = self.query().map_err(Error::bad_flag)?;
         let market = self.market(context, query.infra.cloud).await?;
         let listing = list_gpus(&market, &query)?;
+        if let Some(cloud) = query.infra.cloud.filter(|cloud| capabilities(*cloud).is_live())
+            && listing.sites.is_empty()
+        {
+            printer.hint(what_is_set_up(&market, cloud));
+        }
         if self.output.is_json() {
             printer.json(&listing.summary());
             return Ok(Exit::Success);
@@ -140,6 +145,18 @@ impl Args {
             text += &format!("\n\n{}", machines_table(&site.machines));
         }
         text
+    }
+}
+
+/// An empty list may mean a mistyped name, or no credentials.
+fn what_is_set_up(market: &Market, cloud: Cloud) -> String {
+    let sites = market.sites.iter().filter(|site| site.cloud == cloud);
+    let name = |site: &Site| Infra { cloud: Some(cloud), region: site.region.clone(), zone: None };
+    let mut names: Vec<_> = sites.map(|site| format!("`{}`", name(site))).collect();
+    names.dedup();
+    match names.is_empty() {
+        true => format!("No {cloud} is set up; `sky check {}` says why", cloud.name()),
+        false => format!("What is set up: {}", printable(&names.join(", "))),
     }
 }
 

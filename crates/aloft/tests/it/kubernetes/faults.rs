@@ -27,7 +27,10 @@ fn a_pod_that_does_not_start_is_explained_and_removed() {
     let Some(lab) = Lab::start() else { return };
     lab.launch(Kubernetes::BARE, &[]).exits(1).says("its image has no `sh`");
     let absent = format!("{}/absent:1", Kubernetes::REGISTRY);
-    lab.launch(&absent, &[]).exits(1).says(&format!("cannot pull the image `{absent}`"));
+    lab.launch(&absent, &[])
+        .exits(1)
+        .says(&format!("cannot pull the image `{absent}`"))
+        .never_says("capacity");
     lab.launch(Kubernetes::DEBIAN, &["--use-spot"]).exits(1).says("No node is labelled as a spot");
     lab.set("{pod_config: {spec: {containers: [{envFrom: [{secretRef: {name: keys}}]}]}}}");
     lab.launch(Kubernetes::DEBIAN, &[]).exits(1).says(r#"secret "keys" not found"#);
