@@ -143,6 +143,21 @@ fn a_month_of_silence_restarts_nothing() {
 }
 
 #[test]
+fn the_controllers_log_says_when_the_end_of_a_log_is_given_up() {
+    for is_whole in [true, false] {
+        let mut bench = Bench::running(Terms::default());
+        let status = JobStatus::Succeeded;
+        let run =
+            RunState { status, exit_code: None, reason: None, lasted: None, git_commit: None };
+        bench.see(0, |seen| seen.run = Some(run));
+        bench.seen.tasks[0].log_is_whole = is_whole;
+        let lines = advance(1, &mut bench.job, &bench.seen, &mut Timer::at(bench.now + HOUR));
+        assert_eq!(bench.status(), ManagedStatus::Succeeded);
+        assert_eq!(lines.iter().any(|line| line.contains("is missing")), !is_whole, "{lines:?}");
+    }
+}
+
+#[test]
 fn a_time_out_sets_an_alarm_and_then_purges() {
     let mut bench = Bench::running(Terms::default());
     bench.job.lost_after = Some(10 * MINUTE);
