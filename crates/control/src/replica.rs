@@ -239,7 +239,7 @@ impl Control {
         tasks.wait().await;
         drop(self.write_turn.lock().await);
         self.journal.flush().await;
-        Ok(self.store.settle().await?)
+        Ok(self.store.drain().await?)
     }
 
     /// Oldest first. Empty for a server that is alone with its database.

@@ -29,7 +29,7 @@ impl Store {
 
     async fn on_pool(pool: PgPool, key: SealKey) -> Result<Self> {
         migrate::postgres(&pool).await?;
-        let database = Database::Postgres { writer: pool.clone(), reader: pool };
+        let database = Database::postgres(pool.clone(), pool);
         let store = Self { database, key: Arc::new(key), member: None };
         // A server with another key has another state folder too, and would miss the others' files.
         let proof = store.setting(KEY_PROOF, &store.key.seal(KEY_PROOF, &())?).await?;
@@ -50,10 +50,8 @@ impl Store {
         let plain = Self::on_pool(pool.clone(), key).await?;
         let member = Member::enrol(&pool, url, id, machine, lease).await?;
         plain.close().await;
-        let database = Database::Postgres {
-            writer: member.pool(options(POSTGRES_WRITERS))?,
-            reader: member.pool(options(POSTGRES_READERS))?,
-        };
+        let writer = member.pool(options(POSTGRES_WRITERS))?;
+        let database = Database::postgres(writer, member.pool(options(POSTGRES_READERS))?);
         Ok(Self { database, key: plain.key, member: Some(member) })
     }
 
@@ -62,10 +60,14 @@ impl Store {
         self.member.as_ref()
     }
 
-    /// Waits until every write that was sent before now is on the disk, also those whose callers
-    /// were dropped.
+    /// Waits until every write that has returned is on the disk.
     pub async fn settle(&self) -> Result<()> {
         self.database.settle().await
+    }
+
+    /// Like [`Self::settle`], also for writes whose callers were dropped. It holds up all others.
+    pub async fn drain(&self) -> Result<()> {
+        self.database.drain().await
     }
 
     /// Waits for the queries under way, and folds SQLite's journal into the database.

@@ -17,7 +17,12 @@ use crate::{Result, StoreError};
 #[derive(Clone)]
 pub(crate) enum Database {
     Sqlite(Arc<Sqlite>),
-    Postgres { writer: PgPool, reader: PgPool },
+    Postgres {
+        writer: PgPool,
+        reader: PgPool,
+        /// Two callers that each held some of the writer's connections would wait for ever.
+        draining: Arc<tokio::sync::Mutex<()>>,
+    },
 }
 
 /// A statement, and the values for its `$1`, `$2` and so on.
@@ -107,6 +112,10 @@ impl Answer {
 }
 
 impl Database {
+    pub(crate) fn postgres(writer: PgPool, reader: PgPool) -> Self {
+        Self::Postgres { writer, reader, draining: Arc::default() }
+    }
+
     /// Runs all of the statements or none, and gives an answer for each.
     pub(crate) async fn commit(&self, queries: Vec<Query>, when: Durable) -> Result<Vec<Answer>> {
         match self {
@@ -118,14 +127,21 @@ impl Database {
     pub(crate) async fn settle(&self) -> Result<()> {
         match self {
             Self::Sqlite(sqlite) => sqlite.flush().await,
-            Self::Postgres { writer, .. } => postgres::settle(writer).await,
+            // Each commit is durable before it returns.
+            Self::Postgres { .. } => Ok(()),
         }
+    }
+
+    pub(crate) async fn drain(&self) -> Result<()> {
+        let Self::Postgres { writer, draining, .. } = self else { return self.settle().await };
+        let _alone = draining.lock().await;
+        postgres::drain(writer).await
     }
 
     pub(crate) async fn close(&self) {
         match self {
             Self::Sqlite(sqlite) => sqlite.close().await,
-            Self::Postgres { writer, reader } => {
+            Self::Postgres { writer, reader, .. } => {
                 reader.close().await;
                 writer.close().await;
             }

@@ -60,6 +60,15 @@ impl<'a> Replica<'a> {
     }
 }
 
+impl Drop for Replica<'_> {
+    #[allow(clippy::print_stderr)]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("----- the log of replica {} -----\n{}", self.name, self.file("log"));
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 enum Fault {
     Kill,
@@ -163,6 +172,22 @@ fn either_replica_cancels_a_request_and_explains_a_job_that_the_other_holds() {
     });
     world.write("go", "");
     other.ok(&["jobs", "logs", "3"]).says("SUCCEEDED");
+    other.ok(&[
+        "jobs",
+        "launch",
+        "-y",
+        "-d",
+        "-p",
+        "p",
+        "--cpus",
+        "0.1",
+        "--num-jobs",
+        "12",
+        "true",
+    ]);
+    eventually("jobs that are sent at once to succeed", || {
+        (other.list(&["jobs", "queue", "--all", "--status", "SUCCEEDED"]).len() == 15).then_some(())
+    });
 
     world.fake_gpus(1, "NVIDIA L4");
     other.ok(&["launch", "-y", "-d", "-c", "hog", "--gpus", "L4"]);

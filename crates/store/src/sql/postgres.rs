@@ -52,7 +52,7 @@ pub(super) async fn commit(queries: Vec<Query>, pool: &PgPool) -> Result<Vec<Ans
 }
 
 /// A connection returns to its pool only when its last statement has ended.
-pub(super) async fn settle(pool: &PgPool) -> Result<()> {
+pub(super) async fn drain(pool: &PgPool) -> Result<()> {
     let mut idle = Vec::new();
     for _ in 0..pool.options().get_max_connections() {
         idle.push(pool.acquire().await?);

@@ -55,6 +55,7 @@ on_both_databases!(
     a_volumes_name_is_taken_until_its_row_goes,
     an_account_is_dropped_once_it_is_out_of_use,
     a_burst_of_writers_meets_no_lock,
+    callers_that_wait_for_the_disk_at_once_never_hold_each_other_up,
 );
 
 fn cluster(id: &str, name: &str) -> Row {
@@ -210,6 +211,15 @@ async fn a_fleet_is_changed_only_by_who_read_it_last(store: Store) {
 async fn the_first_setting_stays(store: Store) {
     assert_eq!(store.setting("installation", "first").await.unwrap(), "first");
     assert_eq!(store.setting("installation", "second").await.unwrap(), "first");
+}
+
+async fn callers_that_wait_for_the_disk_at_once_never_hold_each_other_up(store: Store) {
+    let mut waits = tokio::task::JoinSet::new();
+    for store in vec![store; 20] {
+        waits.spawn(async move { store.settle().await.and(store.drain().await) });
+    }
+    let ended = tokio::time::timeout(std::time::Duration::from_secs(60), waits.join_all()).await;
+    assert!(ended.unwrap().iter().all(Result::is_ok));
 }
 
 async fn a_burst_of_writers_meets_no_lock(store: Store) {
