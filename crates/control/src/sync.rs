@@ -66,6 +66,10 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    pub fn has_changed(&self) -> bool {
+        self.receiver.has_changed().unwrap_or(true)
+    }
+
     pub async fn changed(&mut self) {
         // The sender stays in the map for as long as this subscription lives.
         let _ = self.receiver.changed().await;

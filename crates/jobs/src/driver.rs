@@ -5,7 +5,7 @@ mod direct;
 mod errands;
 mod observe;
 
-use aloft_control::{Millis, Result, SECOND, Subscription};
+use aloft_control::{Millis, Result, SECOND, Shared, Subscription};
 use futures_util::future::select_all;
 
 use self::errands::Errands;
@@ -30,6 +30,7 @@ pub(crate) struct Driver {
     job: Job,
     store_by: Option<Millis>,
     sent: Vec<direct::Sent>,
+    worker: Shared<Option<Box<observe::SightedWorker>>>,
     errands: Errands,
     /// The requests that were submitted and that no stage waits for.
     guards: Vec<String>,
@@ -48,8 +49,9 @@ impl Driver {
     /// Also puts the job's tasks in line.
     pub(crate) fn new(jobs: Jobs, id: u64, mut job: Job) -> Self {
         direct::assume_sent(&mut job);
-        let (errands, sent, guards) = Default::default();
-        let driver = Self { jobs, id, job, store_by: None, sent, errands, guards, fault: None };
+        let (errands, sent, worker, guards) = Default::default();
+        let driver =
+            Self { jobs, id, job, store_by: None, sent, worker, errands, guards, fault: None };
         (0..driver.job.tasks.len()).for_each(|index| _ = driver.stand_in_line(index, false));
         driver
     }

@@ -11,6 +11,14 @@ use crate::{
     record::{Attempt, Place, Stage},
 };
 
+/// A pool's worker, as it stands until `changes` fires. A short job looks many times before then.
+pub(super) struct SightedWorker {
+    machines: Machines,
+    is_up: bool,
+    hourly_cost: f64,
+    changes: Subscription,
+}
+
 impl Driver {
     /// Subscribes to each thing before reading it.
     pub(super) async fn observe(&self, changes: &mut Vec<Subscription>) -> Result<Seen> {
@@ -63,25 +71,10 @@ impl Driver {
             let copy = Errand::CopyLog { task, attempt: number, job_id: run.job_id };
             seen.log_is_whole = self.errands.outcome(copy).is_some();
         }
-        let is_pooled = self.job.tasks[task].is_pooled();
-        let mut sighting =
-            if is_pooled { None } else { control.sighting(&attempt.cluster).await? };
-        let steward = Some(names::steward(self.id));
-        seen.name_is_taken = sighting.take_if(|it| it.cluster.steward != steward).is_some();
-        if let (None, Some(id)) = (&sighting, &attempt.cluster_id) {
-            sighting = control.sighting_by_id(id).await?;
+        match &self.job.tasks[task].terms.demand {
+            Some(demand) => seen.machines = self.observe_worker(&demand.pool, attempt).await?,
+            None => self.observe_own_cluster(attempt, &mut seen).await?,
         }
-        if let Some(worker) = sighting.as_mut().filter(|_| is_pooled) {
-            // The task answers only for the time that it has had the worker.
-            let held = attempt.granted_at.map_or(0, |since| control.now() - since);
-            worker.dollars = worker.cluster.hourly_cost * held as f64 / HOUR as f64;
-        }
-        if let Some(demand) = &self.job.tasks[task].terms.demand
-            && sighting.as_ref().is_none_or(|worker| worker.condition != Condition::Up)
-        {
-            self.jobs.with_roster(&demand.pool, |roster| roster.distrust(&attempt.cluster));
-        }
-        seen.machines = sighting.map(machines);
 
         seen.was_inspected =
             self.errands.outcome(Errand::Inspect { task, attempt: number }).is_some();
@@ -91,6 +84,45 @@ impl Driver {
                 self.errands.outcome(Errand::NameHosts { task, attempt: number, edition });
         }
         Ok(seen)
+    }
+
+    async fn observe_own_cluster(&self, attempt: &Attempt, seen: &mut TaskSeen) -> Result<()> {
+        let mut sighting = self.jobs.control.sighting(&attempt.cluster).await?;
+        let steward = Some(names::steward(self.id));
+        seen.name_is_taken = sighting.take_if(|it| it.cluster.steward != steward).is_some();
+        if let (None, Some(id)) = (&sighting, &attempt.cluster_id) {
+            sighting = self.jobs.control.sighting_by_id(id).await?;
+        }
+        seen.machines = sighting.map(machines);
+        Ok(())
+    }
+
+    async fn observe_worker(&self, pool: &str, attempt: &Attempt) -> Result<Option<Machines>> {
+        let control = &self.jobs.control;
+        let Some(id) = &attempt.cluster_id else { return Ok(None) };
+        let last = self.worker.lock().take();
+        let sighted = match last.filter(|it| it.machines.id == *id && !it.changes.has_changed()) {
+            Some(last) => Some(last),
+            None => {
+                let changes = control.watch(id);
+                control.sighting_by_id(id).await?.map(|it| {
+                    let (is_up, hourly_cost) =
+                        (it.condition == Condition::Up, it.cluster.hourly_cost);
+                    Box::new(SightedWorker { machines: machines(it), is_up, hourly_cost, changes })
+                })
+            }
+        };
+        if sighted.as_ref().is_none_or(|it| !it.is_up) {
+            self.jobs.with_roster(pool, |roster| roster.distrust(&attempt.cluster));
+        }
+        // The task answers only for the time that it has had the worker.
+        let hours =
+            attempt.granted_at.map_or(0, |since| control.now() - since) as f64 / HOUR as f64;
+        let worker = sighted
+            .as_ref()
+            .map(|it| Machines { dollars: it.hourly_cost * hours, ..it.machines.clone() });
+        *self.worker.lock() = sighted;
+        Ok(worker)
     }
 
     /// What a launch that has ended had to say, for the controller's log.

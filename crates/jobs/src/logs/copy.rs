@@ -1,7 +1,7 @@
 //! Copies a run's log from its cluster while it is written.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::{self, Write},
     os::unix::fs::FileExt,
     path::PathBuf,
@@ -101,12 +101,18 @@ impl Copy {
     }
 
     async fn copy(&self, jobs: &Jobs, follow: bool) -> Result<()> {
-        let mut file = super::open(&self.path)?;
-        let start = self.start(&mut file)?;
-        let offset = file.metadata()?.len().saturating_sub(start);
+        let start = self.start()?;
+        // A run that says nothing needs no file.
+        let mut file = self.path.exists().then(|| super::open(&self.path)).transpose()?;
+        let length = file.as_ref().map_or(Ok(0), |file| file.metadata().map(|it| it.len()))?;
+        let offset = length.saturating_sub(start);
         let query = LogQuery { offset, tail: None, follow };
         let mut log = jobs.control.job_log(&self.cluster, Some(self.job_id), query).await?;
         while let Some(bytes) = log.bytes.try_next().await? {
+            let file = match &mut file {
+                Some(file) => file,
+                None => file.insert(super::open(&self.path)?),
+            };
             // Not on another thread, where a write could land after this copy had been dropped.
             file.write_all(&bytes)?;
             jobs.control.notify(&Topic::Log.of(self.id));
@@ -115,7 +121,7 @@ impl Copy {
     }
 
     /// Where this run's part of the file begins. A mark beside the file remembers that.
-    fn start(&self, file: &mut File) -> io::Result<u64> {
+    fn start(&self) -> io::Result<u64> {
         if self.attempt == 1 && !self.is_in_group {
             return Ok(0);
         }
@@ -125,6 +131,7 @@ impl Copy {
         if let Some(start) = mark.strip_prefix(&own).and_then(|start| start.parse().ok()) {
             return Ok(start);
         }
+        let mut file = super::open(&self.path)?;
         let before = file.metadata()?.len();
         let is_new_attempt = !(self.is_in_group && mark.starts_with(&self.cluster_id));
         let mut begin = || {
