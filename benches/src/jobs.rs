@@ -109,8 +109,9 @@ pub(crate) fn pool(shell: Shell) -> Option<Comparison> {
         while has_jobs(&world, "PENDING,STARTING,RUNNING") {
             sleep(Duration::from_millis(20));
         }
+        let rate = f64::from(count) / began.elapsed().as_secs_f64();
         assert!(!has_jobs(&world, "FAILED,FAILED_PRECHECKS,CANCELLED"));
-        f64::from(count) / began.elapsed().as_secs_f64()
+        rate
     };
     no_ops(20);
     let count = NO_OPS * crate::scale();
