@@ -25,6 +25,8 @@ struct Node {
     cpus: Option<f64>,
     memory: Option<Memory>,
     gpus: Option<AcceleratorRequest>,
+    /// Its vCPUs follow from its GPUs, which the user may not expect.
+    is_sized_by_gpus: bool,
 }
 
 /// What a machine has to hand out.
@@ -128,6 +130,7 @@ impl Site {
             cpus: resources.cpus.map(Amount::minimum),
             memory: resources.memory,
             gpus: resources.accelerators.clone(),
+            is_sized_by_gpus: false,
         };
         let node = match &resources.instance_type {
             Some(name) => Node::of_type(name, resources)?,
@@ -146,7 +149,8 @@ impl Site {
             None => DEFAULT_NODE,
         };
         let memory = node.memory.or(Some(Memory::PerCpu(gb_per_cpu)));
-        Ok(Node { cpus: node.cpus.or(Some(cpus)), memory, ..node })
+        let is_sized_by_gpus = node.gpus.is_some() && node.cpus.is_none();
+        Ok(Node { cpus: node.cpus.or(Some(cpus)), memory, is_sized_by_gpus, ..node })
     }
 
     fn lacks(&self, machine: &Machine, node: &Node) -> Option<String> {
@@ -167,7 +171,9 @@ impl Site {
         if self.sharing == Sharing::OneMachine {
             None
         } else if machine.cpus < cpus {
-            Some(format!("has {} of the {cpus} vCPUs needed", machine.cpus))
+            let why = format!(", at {} for each GPU unless `cpus` is set", DEFAULT_GPU_NODE.0);
+            let why = if node.is_sized_by_gpus { &why } else { "" };
+            Some(format!("has {} of the {cpus} vCPUs needed{why}", machine.cpus))
         } else if machine.memory_gb < memory_gb {
             let had = (machine.memory_gb * 10.0).floor() / 10.0;
             Some(format!("has {had} of the {memory_gb} GB needed"))
@@ -264,6 +270,7 @@ impl Node {
             cpus: Some(cpus),
             memory: Some(Memory::Exactly(memory_gb)),
             gpus: gpus.map(Into::into),
+            is_sized_by_gpus: false,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use aloft_catalog::capabilities;
 use aloft_spec::{Hint, Infra, Placement};
 use serde::{Deserialize, Serialize};
 
@@ -109,6 +110,14 @@ impl Loss {
     pub(crate) fn new(infra: impl Into<Infra>, reason: Reason) -> Self {
         Self { infra: infra.into(), reason }
     }
+
+    /// Whether it is about a pool, context or partition that is not there.
+    fn names_no_site(&self) -> bool {
+        let Infra { cloud, region, .. } = &self.infra;
+        matches!(self.reason, Reason::NoSuchName { .. })
+            && region.is_none()
+            && cloud.is_some_and(|cloud| capabilities(cloud).is_live())
+    }
 }
 
 impl fmt::Display for Loss {
@@ -154,6 +163,8 @@ impl Hint for NoFit {
             Some("Pass `--retry-until-up` to wait for capacity".into())
         } else if any(|reason| matches!(reason, Reason::NotEnabled | Reason::NoMachines)) {
             Some("Run `sky check` to see what is enabled, and how to enable more".into())
+        } else if self.losses.iter().any(Loss::names_no_site) {
+            Some("Run `sky check` to see the names of what is set up".into())
         } else if any(|reason| matches!(reason, Reason::NoSuchAccelerator(_))) {
             Some("Run `sky gpus list --all` to see what is on offer".into())
         } else {

@@ -30,7 +30,7 @@ impl Site {
         Infra { cloud: Some(self.cloud), region: self.region.clone(), zone: self.zone.clone() }
     }
 
-    pub(crate) fn lies_in(&self, infra: &Infra) -> bool {
+    pub fn lies_in(&self, infra: &Infra) -> bool {
         infra.cloud.is_none_or(|cloud| cloud == self.cloud)
             && is_named(infra.region.as_deref(), self.region.as_deref())
             && is_named(infra.zone.as_deref(), self.zone.as_deref())

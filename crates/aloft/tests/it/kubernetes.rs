@@ -171,6 +171,7 @@ fn gpus_are_requested_listed_and_never_overbooked() {
     assert_eq!(spec["nodeName"], "node2");
     assert_eq!(spec["containers"][0]["resources"]["requests"]["nvidia.com/gpu"], "3");
     world.ok(["gpus", "list", "--infra=k8s"]).says("5 of 8").never_says("set up");
+    world.ok(["gpus", "list", "--infra=k8s", "L4"]).never_says("set up");
     world.ok(["gpus", "list", "--infra=k8s/wrong"]).says("What is set up: `kubernetes/lab`");
 
     // One of the two pods would fit. Neither is kept.

@@ -119,3 +119,14 @@ fn at_equal_price_free_gpus_come_first_and_a_sites_own_prices_compete_with_cloud
         ["ssh/idle - $0", "ssh/busy - $0", "aws/us-east-1 g4.small $0.5", "ssh/priced - $0.55"]
     );
 }
+
+#[test]
+fn a_refusal_explains_the_cpus_that_gpus_bring_along_and_where_names_are_listed() {
+    let context = site("k8s/c", Sharing::Packed, vec![machine("a", 6.0, 64.0, "L4:2")]);
+    let refusal = |resources| placed(&context, 1, resources).unwrap_err();
+    assert!(refusal("accelerators: L4:2").contains("at 4 for each GPU unless `cpus` is set"));
+    assert!(refusal("accelerators: L4:2, cpus: 8").ends_with("6 of the 8 vCPUs needed)"));
+    let market = Market::of_sites(vec![context]);
+    let no_fit = offers(&market, 9, "infra: k8s/other, cpus: 64").unwrap_err();
+    assert_eq!(no_fit.hint().unwrap(), "Run `sky check` to see the names of what is set up");
+}

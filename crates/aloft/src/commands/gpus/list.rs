@@ -54,7 +54,7 @@ impl Args {
         let market = self.market(context, query.infra.cloud).await?;
         let listing = list_gpus(&market, &query)?;
         if let Some(cloud) = query.infra.cloud.filter(|cloud| capabilities(*cloud).is_live())
-            && listing.sites.is_empty()
+            && !market.sites.iter().any(|site| site.lies_in(&query.infra))
         {
             printer.hint(what_is_set_up(&market, cloud));
         }
