@@ -38,14 +38,18 @@ pub(crate) fn run(data: Data, pass: Pass) -> Option<Comparison> {
         time(&mut rsync);
     }
     let rounds = crate::rounds(ROUNDS).map(|_| {
-        let figures = (time(&mut ours), time(&mut rsync));
+        let figures = [&mut ours, &mut rsync].map(|command| {
+            // Otherwise whoever goes first fetches the files from the disk for the other.
+            time(aloft.command("sh").args(["-c", "tar -c source | cat >/dev/null"]));
+            time(command)
+        });
         aloft.ok(["exec", "c", &data.check("~/sky_workdir")]);
         if pass == Pass::First {
             host.run("rm -r copy").ok();
             aloft.ok(["down", "-y", "c"]);
             aloft.ok(LAUNCH);
         }
-        figures
+        figures.into()
     });
     let (ours, baseline) = medians(rounds);
     let target = Target::Within(1.0);

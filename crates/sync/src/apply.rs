@@ -165,7 +165,7 @@ impl<'a> Updater<'a> {
     }
 
     fn put(&mut self, entry: &Entry, local: &Path, old: Option<Record>) -> Result<Option<Arrival>> {
-        let found = local.symlink_metadata().ok();
+        let found = self.tree.look_at(local);
         let ours = old.is_some_and(|old| {
             old.created
                 && old.kind.same_type(&entry.kind)

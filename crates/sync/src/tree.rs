@@ -1,14 +1,16 @@
 //! A target's files on the node's disk.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, futimens, utimensat,
+    AtFlags, CWD, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, futimens, openat, renameat,
+    statat, utimensat,
 };
 use rustix::process::{getgid, getuid};
 
@@ -47,6 +49,8 @@ pub(crate) struct Tree {
     as_root: Option<AsRoot>,
     /// Known to be a real folder, as are those between it and the root.
     verified: Option<PathBuf>,
+    /// That folder, so that the files in it are reached without walking its path each time.
+    handle: Option<OwnedFd>,
 }
 
 /// A file or symlink that is yet to get its name. Dropping it removes it.
@@ -68,7 +72,7 @@ impl Tree {
         let part_name =
             format!(".aloft-{}.part", Stamp::of_bytes(root.as_os_str().as_bytes()).hex());
         let staging = state_dir.join(&part_name);
-        Self { root, part_name, staging, as_root, verified: None }
+        Self { root, part_name, staging, as_root, verified: None, handle: None }
     }
 
     /// Where `path` is, unless the way there leads through a symlink or is missing.
@@ -85,8 +89,27 @@ impl Tree {
         if !unknown.all(|dir| dir.symlink_metadata().is_ok_and(|found| found.is_dir())) {
             return None;
         }
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        self.handle = rustix::fs::open(parent, flags, Mode::empty()).ok();
         self.verified = Some(parent.to_owned());
         Some(local)
+    }
+
+    /// The shortest way to `local`: a folder, and the path from there.
+    fn near<'a>(&'a self, local: &'a Path) -> (BorrowedFd<'a>, &'a Path) {
+        let within = || {
+            let (folder, handle) = (self.verified.as_ref()?, self.handle.as_ref()?);
+            let rest = local.as_os_str().as_bytes().strip_prefix(folder.as_os_str().as_bytes())?;
+            Some((handle.as_fd(), Path::new(OsStr::from_bytes(rest.strip_prefix(b"/")?))))
+        };
+        within().unwrap_or((CWD, local))
+    }
+
+    /// What is at `local`, with a symlink not followed. Quick when that is nothing.
+    pub(crate) fn look_at(&self, local: &Path) -> Option<Metadata> {
+        let (folder, name) = self.near(local);
+        statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        local.symlink_metadata().ok()
     }
 
     /// Creates the folders above the root that are missing, and passes on each that it made.
@@ -118,7 +141,9 @@ impl Tree {
     /// An empty, private file that is to become `local`.
     pub(crate) fn start_file(&self, local: &Path) -> Result<(Part, File)> {
         self.start(local, |part| {
-            OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(part)
+            let (folder, name) = self.near(part);
+            let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            Ok(openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?.into())
         })
     }
 
@@ -169,7 +194,9 @@ impl Tree {
             }
             self.run_as_root(&["mv", "-f"], &[&beside, local], local)?;
         } else {
-            fs::rename(&part.path, local).map_err(SyncError::writing(local))?;
+            let ((from_folder, from), (folder, name)) = (self.near(&part.path), self.near(local));
+            let renamed = renameat(from_folder, from, folder, name);
+            renamed.map_err(io::Error::from).map_err(SyncError::writing(local))?;
         }
         part.pending = false;
         Ok(())
@@ -187,7 +214,7 @@ impl Tree {
 
     /// Removes the folder `local` if it is empty, and says whether it did.
     pub(crate) fn remove_if_empty(&mut self, local: &Path) -> bool {
-        self.verified = None;
+        (self.verified, self.handle) = (None, None);
         match fs::remove_dir(local) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 self.run_as_root(&["rmdir"], &[local], local).is_ok()
