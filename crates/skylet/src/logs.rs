@@ -89,11 +89,11 @@ impl LogFile {
     fn show_at(&self, path: &Path) -> bool {
         let identity = |path| fs::symlink_metadata(path).map(|file| (file.dev(), file.ino())).ok();
         let Some(kept) = identity(self.kept.as_path()) else { return false };
-        if identity(path) == Some(kept) {
-            return true;
+        match identity(path) {
+            Some(found) if found == kept => return true,
+            Some(_) => _ = fs::remove_file(path),
+            None => _ = path.parent().map(fs::create_dir_all),
         }
-        let _ = path.parent().map(fs::create_dir_all);
-        let _ = fs::remove_file(path);
         fs::hard_link(&self.kept, path).inspect_err(|_| drop(symlink(&self.kept, path))).is_ok()
     }
 }

@@ -1,5 +1,6 @@
 //! The queue's SQLite database.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
@@ -41,7 +42,11 @@ const SETTINGS: &str = "
     PRAGMA cache_size = -256;
 ";
 
-pub(super) struct Store(Connection);
+pub(super) struct Store {
+    connection: Connection,
+    /// As JSON, by name. Some are read at every change to the queue.
+    settings: HashMap<String, String>,
+}
 
 impl Store {
     pub(super) fn open(folder: &Folder) -> io::Result<Self> {
@@ -52,8 +57,10 @@ impl Store {
         connection.execute_batch(SETTINGS).map_err(fault)?;
         // Otherwise a statement that compares with a value is planned again for each new value.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(fault)?;
-        let store = Self(connection);
+        let mut store = Self { connection, settings: HashMap::new() };
         store.migrate()?;
+        let settings = store.values("SELECT json_array(name, value) FROM settings", [])?;
+        store.settings.extend::<Vec<(String, String)>>(settings);
         Ok(store)
     }
 
@@ -64,7 +71,7 @@ impl Store {
         };
         for (version, migration) in (version + 1..).zip(missing) {
             let batch = format!("BEGIN; {migration} PRAGMA user_version = {version}; COMMIT;");
-            self.0.execute_batch(&batch).map_err(fault)?;
+            self.connection.execute_batch(&batch).map_err(fault)?;
         }
         Ok(())
     }
@@ -112,36 +119,39 @@ impl Store {
 
     pub(super) fn payload(&self, id: JobId) -> io::Result<Vec<u8>> {
         let query = "SELECT payload FROM jobs WHERE id = ?";
-        let mut statement = self.0.prepare_cached(query).map_err(fault)?;
+        let mut statement = self.connection.prepare_cached(query).map_err(fault)?;
         statement.query_row([id.cast_signed()], |row| row.get(0)).map_err(fault)
     }
 
     pub(super) fn setting<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
-        Ok(self.values("SELECT value FROM settings WHERE name = ?", [name])?.pop())
+        Ok(self.settings.get(name).map(|json| serde_json::from_str(json)).transpose()?)
     }
 
-    pub(super) fn set(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        self.execute("REPLACE INTO settings VALUES (?, ?)", [name, &serde_json::to_string(value)?])
+    pub(super) fn set(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        let json = serde_json::to_string(value)?;
+        self.execute("REPLACE INTO settings VALUES (?, ?)", [name, &json])?;
+        self.settings.insert(name.to_owned(), json);
+        Ok(())
     }
 
     fn execute(&self, statement: &str, params: impl Params) -> io::Result<()> {
-        let done = self.0.prepare_cached(statement).and_then(|mut it| it.execute(params));
+        let done = self.connection.prepare_cached(statement).and_then(|mut it| it.execute(params));
         if done.is_err() {
             // On a full disk, an emptied log has room for the next try.
-            let _ = self.0.execute_batch("PRAGMA wal_checkpoint(RESTART)");
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)");
         }
         done.map(drop).map_err(fault)
     }
 
     fn number(&self, query: &str) -> io::Result<u64> {
-        let mut statement = self.0.prepare_cached(query).map_err(fault)?;
+        let mut statement = self.connection.prepare_cached(query).map_err(fault)?;
         let number = statement.query_row([], |row| row.get(0)).optional().map_err(fault)?;
         Ok(number.map_or(0, i64::cast_unsigned))
     }
 
     /// The rows of a query for one column of JSON.
     fn values<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> io::Result<Vec<T>> {
-        let mut statement = self.0.prepare_cached(query).map_err(fault)?;
+        let mut statement = self.connection.prepare_cached(query).map_err(fault)?;
         let rows = statement.query_map(params, |row| row.get::<_, String>(0)).map_err(fault)?;
         rows.map(|json| Ok(serde_json::from_str(&json.map_err(fault)?)?)).collect()
     }

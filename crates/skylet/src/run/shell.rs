@@ -49,10 +49,11 @@ fn for_bash<'a>(script: &str, pinned: impl Iterator<Item = &'a str>) -> String {
         "set +euxmH +o history",
         "enable exec exit",
         "export \"${_sky_pinned[@]}\"",
-        "builtin cd \"$PWD\"",
+        "[ . -ef \"$PWD\" ] || builtin cd \"$PWD\"",
         "unset _sky_pinned HISTFILE",
-        // Where these are aliases, they ask questions that nobody is there to answer.
-        "unalias cp mv rm",
+        // Where these are aliases, they ask questions that nobody is there to answer. Making
+        // them first is quicker than three complaints.
+        "alias cp= mv= rm=; unalias cp mv rm",
         // The script is parsed at once, too early for it to turn this on itself.
         "shopt -s extglob",
         "exec 2>&1",

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC1091,SC2317
+# shellcheck shell=sh disable=SC1091,SC2317,SC3028,SC3044
 # Read by the shell of every job and login: makes `conda activate` work where there is a conda.
 
 if [ -n "$ALOFT_INSTALL_CONDA" ] && [ ! -e "$ALOFT_STATE/conda.partial" ] &&
@@ -13,7 +13,8 @@ elif command -v conda >/dev/null 2>&1; then
     unset -f conda
     . "$(conda info --base)/etc/profile.d/conda.sh" && conda "$@"
   }
-elif [ -z "$ALOFT_INSTALL_CONDA" ] && ! command -v command_not_found_handle >/dev/null 2>&1; then
+elif [ -z "$ALOFT_INSTALL_CONDA" ] && [ -n "${BASH-}" ] &&
+  ! declare -F command_not_found_handle >/dev/null; then
   # A `conda` shim would fool the tasks that look for one before they install their own.
   command_not_found_handle() {
     echo "bash: $1: command not found" >&2
