@@ -18,7 +18,7 @@ const HOLD: Duration = Duration::from_secs(210);
 
 const WORKERS: u32 = 4;
 const NO_OPS: u32 = 500;
-const POOL_ROUNDS: usize = 7;
+const POOL_ROUNDS: usize = 21;
 
 struct Crowd {
     /// Milliseconds for `sky jobs queue`, with few jobs and with many.

@@ -84,6 +84,8 @@ pub struct Parts {
     stockouts: Stockouts,
     /// How many requests this process has ended, by name and status.
     ended_requests: Shared<BTreeMap<(String, String), u64>>,
+    /// Held while a short log is archived, which a receipt and a status may both bring.
+    archiving: Shared<()>,
     holds: holds::Holds,
     home: PathBuf,
     state_dir: PathBuf,
@@ -145,6 +147,7 @@ impl Control {
             links: Links::new(dial, outbox),
             stockouts: Stockouts::default(),
             ended_requests: Shared::default(),
+            archiving: Shared::default(),
             holds: holds::Holds::default(),
             reconcilers: Reconcilers::default(),
             queue: Queue::default(),

@@ -61,13 +61,19 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(control: &'a Control, id: &'a str, user: User, body: &'a Body) -> Self {
+    fn new(
+        control: &'a Control,
+        id: &'a str,
+        user: User,
+        caller: &'a Caller,
+        assignment: Option<&'a Assignment>,
+    ) -> Self {
         Self {
             control,
             id,
             user,
-            caller: &body.caller,
-            assignment: body.assignment.as_ref(),
+            caller,
+            assignment,
             is_stored: true,
             task: OnceLock::new(),
             repository: OnceLock::new(),
@@ -214,7 +220,7 @@ impl Control {
 
     async fn carry_out(&self, request: Request, body: Body, ticket: Ticket) {
         let user = User { id: request.user_id.clone(), name: request.user_name.clone() };
-        let run = Run::new(self, &request.request_id, user, &body);
+        let run = Run::new(self, &request.request_id, user, &body.caller, body.assignment.as_ref());
         let work = async {
             if let Some(earlier) = ticket.waits_for() {
                 let what = match &body.action {

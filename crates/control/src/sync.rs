@@ -28,7 +28,8 @@ impl<T> Clone for Shared<T> {
 /// Wake-ups by the id of a row. They carry no data: the listener reads the row again.
 #[derive(Clone)]
 pub(crate) struct Changes {
-    senders: Shared<HashMap<String, watch::Sender<()>>>,
+    /// Each counts the changes to its row.
+    senders: Shared<HashMap<String, watch::Sender<u64>>>,
     outbox: Outbox,
 }
 
@@ -40,7 +41,8 @@ impl Changes {
     /// Subscribe first and read second, so that no change falls in between.
     pub(crate) fn subscribe(&self, id: &str) -> Subscription {
         let receiver = self.senders.lock().entry(id.to_owned()).or_default().subscribe();
-        Subscription { changes: self.clone(), id: id.to_owned(), receiver }
+        let edition = *receiver.borrow();
+        Subscription { changes: self.clone(), id: id.to_owned(), receiver, edition }
     }
 
     pub(crate) fn notify(&self, id: &str) {
@@ -48,26 +50,40 @@ impl Changes {
         self.outbox.send(|| Signal::Changed(id.to_owned()));
     }
 
+    /// For a change to what only hangs on the row, such as a cluster's jobs.
+    pub(crate) fn nudge(&self, id: &str) {
+        if let Some(sender) = self.senders.lock().get(id) {
+            sender.send_modify(|_| {});
+        }
+        self.outbox.send(|| Signal::Changed(id.to_owned()));
+    }
+
     pub(crate) fn notify_here(&self, id: &str) {
         if let Some(sender) = self.senders.lock().get(id) {
-            sender.send_replace(());
+            sender.send_modify(|edition| *edition += 1);
         }
     }
 
     pub(crate) fn notify_all_here(&self) {
-        self.senders.lock().values().for_each(|sender| sender.send_replace(()));
+        self.senders.lock().values().for_each(|sender| sender.send_modify(|edition| *edition += 1));
     }
 }
 
 pub struct Subscription {
     changes: Changes,
     id: String,
-    receiver: watch::Receiver<()>,
+    receiver: watch::Receiver<u64>,
+    edition: u64,
 }
 
 impl Subscription {
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether the row itself may have changed since the subscription began.
     pub fn has_changed(&self) -> bool {
-        self.receiver.has_changed().unwrap_or(true)
+        *self.receiver.borrow() != self.edition
     }
 
     pub async fn changed(&mut self) {

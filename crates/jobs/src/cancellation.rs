@@ -28,7 +28,10 @@ impl Jobs {
         let jobs = self.clone();
         let write = |control: aloft_control::Control| async move {
             let marked = control.store().cancel_managed_jobs(&ids, &how).await?;
-            marked.iter().for_each(|id| jobs.wake(*id));
+            for &id in &marked {
+                control.notify(&crate::Topic::Cancellation.of(id));
+                jobs.wake(id);
+            }
             Ok(marked)
         };
         self.control.write_through(write).await

@@ -1,19 +1,22 @@
 //! One task for each job that is not done: look, decide, record, act, and wait for a change.
 
 mod calls;
-mod direct;
 mod errands;
+mod kept;
 mod observe;
 
-use aloft_control::{Millis, Result, SECOND, Shared, Subscription};
-use futures_util::future::select_all;
+use std::sync::Arc;
 
-use self::errands::Errands;
+use aloft_control::{Millis, Result, SECOND, Subscription};
+use futures_util::future::select_all;
+use tokio::sync::OnceCell;
+
+use self::{errands::Errands, kept::Kept};
 use crate::{
     Jobs, Topic,
     gate::Want,
     planner::{self, Reply, Seen, Step, TaskSeen, Timer},
-    record::{Job, Stage},
+    record::{Cancellation, Job, Stage},
 };
 
 /// The pause after the store has failed.
@@ -23,14 +26,17 @@ const RETRY: Millis = SECOND;
 /// has ended by then.
 const STORING_DELAY: Millis = 100;
 
+pub(crate) type SharedSource = Arc<OnceCell<Arc<calls::Loaded>>>;
+
 pub(crate) struct Driver {
     jobs: Jobs,
     id: u64,
     /// As the store has it, or will have by `store_by`.
     job: Job,
     store_by: Option<Millis>,
-    sent: Vec<direct::Sent>,
-    worker: Shared<Option<Box<observe::SightedWorker>>>,
+    cancellation: Kept<Option<Cancellation>>,
+    worker: Kept<Option<observe::SightedWorker>>,
+    loaded: SharedSource,
     errands: Errands,
     /// The requests that were submitted and that no stage waits for.
     guards: Vec<String>,
@@ -47,11 +53,21 @@ struct Wakers {
 
 impl Driver {
     /// Also puts the job's tasks in line.
-    pub(crate) fn new(jobs: Jobs, id: u64, mut job: Job) -> Self {
-        direct::assume_sent(&mut job);
-        let (errands, sent, worker, guards) = Default::default();
-        let driver =
-            Self { jobs, id, job, store_by: None, sent, worker, errands, guards, fault: None };
+    pub(crate) fn new(jobs: Jobs, id: u64, mut job: Job, loaded: SharedSource) -> Self {
+        planner::assume_sent(&mut job);
+        let (errands, cancellation, worker, guards) = Default::default();
+        let driver = Self {
+            jobs,
+            id,
+            job,
+            store_by: None,
+            cancellation,
+            worker,
+            loaded,
+            errands,
+            guards,
+            fault: None,
+        };
         (0..driver.job.tasks.len()).for_each(|index| _ = driver.stand_in_line(index, false));
         driver
     }
@@ -181,7 +197,7 @@ impl Driver {
             match step {
                 Step::Call(index, call) => self.call(index, call).await?,
                 Step::Withdraw(index) => self.withdraw(index).await?,
-                Step::Errand(errand) => self.begin(errand),
+                Step::Errand(errand) => self.begin(errand).await?,
                 Step::HurryLog => self.jobs.control.notify(&Topic::Reader.of(self.id)),
             }
         }

@@ -30,7 +30,11 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 pub use self::submission::MOST_COPIES;
-use self::{driver::Driver, gate::Gate, record::Job};
+use self::{
+    driver::{Driver, SharedSource},
+    gate::Gate,
+    record::Job,
+};
 
 /// A handle to the jobs of one server. Cheap to clone.
 #[derive(Clone)]
@@ -93,7 +97,12 @@ impl Jobs {
 
     /// All of them are in line before the first can launch.
     fn adopt(&self, records: impl Iterator<Item = (u64, Job)>) {
-        let drivers: Vec<_> = records.map(|(id, job)| Driver::new(self.clone(), id, job)).collect();
+        let mut sources = HashMap::<String, SharedSource>::new();
+        let driver = |(id, job): (u64, Job)| {
+            let source = Arc::clone(sources.entry(job.request_id.clone()).or_default());
+            Driver::new(self.clone(), id, job, source)
+        };
+        let drivers: Vec<_> = records.map(driver).collect();
         drivers.into_iter().for_each(|driver| self.control.spawn(driver.run()));
     }
 
@@ -155,6 +164,7 @@ impl Extension for Jobs {
 enum Topic {
     /// Its driver has something to look at.
     Driver,
+    Cancellation,
     Record,
     /// One of its logs has grown.
     Log,

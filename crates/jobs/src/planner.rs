@@ -81,6 +81,14 @@ pub(crate) fn would_be_found_again(before: &Job, after: &Job) -> bool {
     after.tasks.iter().any(is_on_worker) && tasks.all(|(was, is)| is_on_worker(is) || was == is)
 }
 
+/// For a job that is taken up from the store: the last server may have sent what it was about to.
+pub(crate) fn assume_sent(job: &mut Job) {
+    let tasks = job.tasks.iter_mut().filter(|task| task.is_sent_directly());
+    for attempt in tasks.filter_map(|task| task.attempt.as_mut()) {
+        attempt.repeats = attempt.repeats.max(1);
+    }
+}
+
 /// A task whose parent did not succeed can never start.
 fn cancel_orphans(job: &mut Job) {
     for index in 0..job.tasks.len() {

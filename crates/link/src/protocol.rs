@@ -10,7 +10,7 @@
 //! | `GET /status` | query [`StatusQuery`] | [`NodeStatus`] |
 //! | `GET /usage` | query [`UsageQuery`] | [`Usage`] |
 //! | `POST /halt` | [`HaltEvent`] | once the hooks have run and every process has ended |
-//! | `POST /jobs` | [`JobSpec`] | [`Job`] |
+//! | `POST /jobs` | [`JobSpec`] | [`Receipt`] |
 //! | `POST /jobs/cancel` | [`Cancel`] | the ids that were cancelled |
 //! | `GET /jobs/{id}/log` | query [`LogQuery`] | bytes; the header [`LOG_OFFSET`] says where they begin |
 //! | `GET /jobs/{id}/results` | query [`LogQuery`] | a tar archive, from the offset on |

@@ -6,8 +6,8 @@ use axum::http::Method;
 
 use crate::agent::{PATIENCE, within};
 use crate::protocol::{
-    Cancel, Deadline, HaltEvent, Hello, HookLogQuery, Identity, IdlePolicy, Job, JobId, JobSpec,
-    Join, LogQuery, NodeConfig, NodeStatus, StatusQuery, Usage, UsageQuery,
+    Cancel, Deadline, HaltEvent, Hello, HookLogQuery, Identity, IdlePolicy, JobId, JobSpec, Join,
+    LogQuery, NodeConfig, NodeStatus, Receipt, StatusQuery, Usage, UsageQuery,
 };
 use crate::{Agent, Duplex, LinkError, LogStream};
 
@@ -54,7 +54,7 @@ impl Agent {
     }
 
     /// Adds a job to the head's queue.
-    pub async fn submit(&self, spec: &JobSpec) -> Result<Job, LinkError> {
+    pub async fn submit(&self, spec: &JobSpec) -> Result<Receipt, LinkError> {
         within(PATIENCE, self.call(Method::POST, "/jobs", spec)).await
     }
 

@@ -8,6 +8,7 @@ mod calls;
 mod collection;
 mod dispatch;
 mod driver;
+mod news;
 mod output;
 mod record;
 mod schedule;
@@ -18,21 +19,20 @@ mod writes;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use aloft_link::protocol::{Job, JobId};
 pub(crate) use calls::{cancel, cancel_all, log, short_logs, submit};
 pub(crate) use collection::until_collected;
 pub(crate) use dispatch::dispatch;
+use news::{News, Urgency};
 use record::{Record, Verdict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use store::{Flusher, Store};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::clock;
 use crate::folder::Folder;
 use crate::logs::Growth;
 use crate::runtime::{lock, unblock};
@@ -40,15 +40,10 @@ use crate::runtime::{lock, unblock};
 /// The setting that holds the last revision which changed no job.
 const REVISION: &str = "revision";
 
-/// How long news of a job's progress waits for news of its end, so that a short job takes one reply.
-const LINGER: Duration = Duration::from_millis(50);
-
 pub(crate) struct Queue {
     state: Mutex<State>,
     flusher: Flusher,
-    revision: watch::Sender<u64>,
-    /// The last revision that was more than a job's progress.
-    milestone: watch::Sender<u64>,
+    news: News,
 }
 
 struct State {
@@ -63,6 +58,8 @@ struct Entry {
     unsaved: Option<u64>,
     /// `None` once the job has ended.
     signals: Option<Signals>,
+    /// Until then, its submitter waits for its end.
+    awaited_until: Option<Instant>,
 }
 
 /// How others reach a job's driver, and it them.
@@ -75,7 +72,15 @@ struct Signals {
 impl Entry {
     fn new(record: Record) -> Self {
         let signals = Signals { condemned: CancellationToken::new(), growth: Growth::channel().0 };
-        Self { record, unsaved: None, signals: Some(signals) }
+        Self { record, unsaved: None, signals: Some(signals), awaited_until: None }
+    }
+
+    fn urgency(&self) -> Urgency {
+        match self.awaited_until {
+            Some(time) if Instant::now() < time => Urgency::Told,
+            _ if self.record.job.status.is_final() => Urgency::Milestone,
+            _ => Urgency::Progress,
+        }
     }
 }
 
@@ -105,41 +110,26 @@ impl Queue {
         let queue = Self {
             state: Mutex::new(State { store, open }),
             flusher: Flusher::new(folder),
-            revision: watch::Sender::new(revision),
-            milestone: watch::Sender::new(revision),
+            news: News::since(revision),
         };
-        queue.next_milestone();
+        queue.news.next_revision(Urgency::Milestone);
         Ok(queue)
     }
 
     /// Changes whenever a job or the node's halt does.
     pub(crate) fn revision(&self) -> watch::Receiver<u64> {
-        self.revision.subscribe()
+        self.news.watch(Urgency::Told)
     }
 
     /// Waits until there is something to tell a caller who knows of revision `after`.
     pub(crate) async fn until_news(&self, after: u64) {
-        let _ = self.revision().wait_for(|&revision| revision > after).await;
-        let mut milestone = self.milestone.subscribe();
-        let _ = timeout(LINGER, milestone.wait_for(|&revision| revision > after)).await;
+        self.news.until_after(after).await;
     }
 
     /// Announces a change that is not a job's.
     pub(crate) fn touch(&self) {
         // The clock carries a revision that cannot be saved.
-        let _ = self.set(REVISION, &self.next_milestone());
-    }
-
-    /// Revisions keep up with the clock, so that they grow past any that a crash left unsaved.
-    fn next_revision(&self) -> u64 {
-        self.revision.send_modify(|last| *last = clock::micros(clock::now()).max(*last + 1));
-        *self.revision.borrow()
-    }
-
-    fn next_milestone(&self) -> u64 {
-        let revision = self.next_revision();
-        self.milestone.send_replace(revision);
-        revision
+        let _ = self.set(REVISION, &self.news.next_revision(Urgency::Milestone));
     }
 
     pub(crate) fn changed_since(&self, revision: u64) -> io::Result<Vec<Job>> {
@@ -196,13 +186,14 @@ impl Queue {
     fn insert(
         &self,
         payload: &[u8],
+        awaited_until: Option<Instant>,
         make: impl FnOnce(JobId) -> io::Result<Record>,
     ) -> io::Result<Job> {
         let mut state = lock(&self.state);
-        let record = make(state.store.last_id()? + 1)?;
-        state.store.insert(&record, self.next_revision(), payload)?;
-        let job = record.job.clone();
-        state.open.insert(job.id, Entry::new(record));
+        let entry = Entry { awaited_until, ..Entry::new(make(state.store.last_id()? + 1)?) };
+        state.store.insert(&entry.record, self.news.next_revision(entry.urgency()), payload)?;
+        let job = entry.record.job.clone();
+        state.open.insert(job.id, entry);
         Ok(job)
     }
 
@@ -255,12 +246,12 @@ impl Queue {
         if record == entry.record {
             return true;
         }
-        let has_ended = entry.signals.take_if(|_| record.job.status.is_final()).is_some();
+        entry.signals.take_if(|_| record.job.status.is_final());
         if let Some(signals) = entry.signals.as_ref().filter(|_| record.verdict.is_some()) {
             signals.condemned.cancel();
         }
-        let revision = if has_ended { self.next_milestone() } else { self.next_revision() };
-        (entry.record, entry.unsaved) = (record, Some(revision));
+        entry.record = record;
+        entry.unsaved = Some(self.news.next_revision(entry.urgency()));
         true
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aloft_link::protocol::{
-    Cancel, Deadline, HaltEvent, Hello, HookLogQuery, IdlePolicy, Job, JobId, JobSpec, LogQuery,
-    NodeConfig, NodeStatus, Refusal, StatusQuery, VERSION,
+    Cancel, Deadline, HaltEvent, Hello, HookLogQuery, IdlePolicy, JobId, JobSpec, LogQuery,
+    NodeConfig, NodeStatus, Receipt, Refusal, StatusQuery, VERSION,
 };
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
@@ -122,7 +122,7 @@ async fn halt(State(node): Shared, Json(event): Json<HaltEvent>) {
     halt::request(&node, event).await;
 }
 
-async fn submit(State(node): Shared, Json(spec): Json<JobSpec>) -> Result<Json<Job>, Refusal> {
+async fn submit(State(node): Shared, Json(spec): Json<JobSpec>) -> Result<Json<Receipt>, Refusal> {
     queue::submit(&node, spec).await.map(Json)
 }
 

@@ -23,6 +23,13 @@ pub enum JobStage {
     Archived,
 }
 
+impl JobStage {
+    /// `finished` and `log_archived`.
+    fn columns(self) -> [i64; 2] {
+        [Self::Finished, Self::Archived].map(|stage| i64::from(self >= stage))
+    }
+}
+
 impl Store {
     /// Inserts or updates jobs, each given as its id, its stage and its record.
     pub async fn put_jobs<J: Serialize>(
@@ -36,32 +43,34 @@ impl Store {
                  VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT (cluster_id, job_id)
                  DO UPDATE SET finished = excluded.finished, record = excluded.record,
-                     log_archived = cluster_jobs.log_archived | excluded.log_archived",
+                     log_archived = cluster_jobs.log_archived | excluded.log_archived
+                 WHERE cluster_jobs.log_archived <= excluded.finished",
             );
-            let reached = [JobStage::Finished, JobStage::Archived].map(|it| *stage >= it);
             let query = query.bind(cluster_id).bind(job_id.cast_signed());
-            Ok(query.bind_all(reached.map(i64::from)).bind(encode(record)?))
+            Ok(query.bind_all(stage.columns()).bind(encode(record)?))
         };
         let queries = jobs.iter().map(put).collect::<Result<_>>()?;
         self.database.commit(queries, Durable::InOrder).await.map(drop)
     }
 
-    /// Adds a job that has just been queued, unless there is newer word of it already.
+    /// Adds a job that has just been queued, unless there may be newer word of it already.
     pub async fn expect_job(
         &self,
         cluster_id: &str,
         job_id: u64,
-        finished: bool,
+        stage: JobStage,
         record: &impl Serialize,
     ) -> Result<()> {
         sql::query(
-            "INSERT INTO cluster_jobs (cluster_id, job_id, finished, record)
-             SELECT id, $2, $3, $4 FROM clusters WHERE id = $1 AND removed_at IS NULL
-             ON CONFLICT DO NOTHING",
+            "INSERT INTO cluster_jobs (cluster_id, job_id, finished, log_archived, record)
+             SELECT id, $2, $3, $4, $5 FROM clusters WHERE id = $1 AND removed_at IS NULL
+             ON CONFLICT (cluster_id, job_id)
+             DO UPDATE SET finished = 1, log_archived = 1, record = excluded.record
+             WHERE excluded.log_archived = 1",
         )
         .bind(cluster_id)
         .bind(job_id.cast_signed())
-        .bind(i64::from(finished))
+        .bind_all(stage.columns())
         .bind(encode(record)?)
         .execute_in_order(&self.database)
         .await

@@ -8,7 +8,7 @@ use aloft_link::{
     Agent, LinkError,
     protocol::{
         Cancel, Deadline, Halt, Hello, Identity, IdlePolicy, Job, JobSpec, JobStatus, LOG_OFFSET,
-        NodeConfig, NodeStatus, Refusal, RefusalKind, StatusQuery, VERSION,
+        NodeConfig, NodeStatus, Receipt, Refusal, RefusalKind, StatusQuery, VERSION,
     },
 };
 use aloft_provider::NodeState;
@@ -247,8 +247,12 @@ fn answer(world: &mut World, index: usize, path: &str, body: &[u8]) -> Option<Re
 
 fn submit(world: &mut World, index: usize, spec: &JobSpec) -> Response {
     let (now, disk) = (world.now(), &world.machines[index].disk);
+    let receipt = |job: Job| {
+        let log = (spec.is_awaited && job.status.is_final()).then(String::new);
+        Json(Receipt { job, log }).into_response()
+    };
     if let Some(at) = disk.runs.iter().position(|run| run.key == spec.key) {
-        return Json(disk.runs[at].job(at, now)).into_response();
+        return receipt(disk.runs[at].job(at, now));
     } else if disk.halt.is_some() {
         return refuse(RefusalKind::Halted);
     }
@@ -259,5 +263,5 @@ fn submit(world: &mut World, index: usize, spec: &JobSpec) -> Response {
     }
     world.jobs_run.push(spec.key.clone());
     world.machines[index].disk.runs.push(run);
-    Json(job).into_response()
+    receipt(job)
 }

@@ -78,8 +78,7 @@ impl Control {
 
     /// Also archives the logs that came along, where nothing else is owed for their jobs.
     async fn store_jobs(&self, row: &Row, status: &NodeStatus) -> Result<()> {
-        let keeps_logs = !status.logs.is_empty()
-            && matches!(log_cloud(&self.circumstances(row).await?.config), Ok(None));
+        let keeps_logs = !status.logs.is_empty() && self.only_archives_logs(row).await?;
         let stage = |job: &Job| match status.logs.get(&job.id) {
             Some(log)
                 if keeps_logs
@@ -95,11 +94,25 @@ impl Control {
         Ok(self.store.put_jobs(&row.id, &jobs).await?)
     }
 
-    fn archive_whole_log(&self, cluster_id: &str, job_id: u64, log: &str) -> io::Result<()> {
+    /// Whether the cluster's logs are shipped nowhere.
+    pub(crate) async fn only_archives_logs(&self, row: &Row) -> Result<bool> {
+        Ok(matches!(log_cloud(&self.circumstances(row).await?.config), Ok(None)))
+    }
+
+    pub(crate) fn archive_whole_log(
+        &self,
+        cluster_id: &str,
+        job_id: u64,
+        log: &str,
+    ) -> io::Result<()> {
         let path = self.log_archive(cluster_id, job_id);
-        let partial = path.with_extension("part");
-        open_archive(&partial, false)?.write_all(log.as_bytes())?;
-        std::fs::rename(partial, path)
+        let _alone = self.archiving.lock();
+        if path.metadata().is_ok_and(|it| it.len() == log.len() as u64) {
+            return Ok(());
+        }
+        let draft = path.with_extension("draft");
+        open_archive(&draft, false)?.write_all(log.as_bytes())?;
+        std::fs::rename(draft, path)
     }
 
     /// A worker that has restarted has no agent until a link starts one, which its head cannot do.

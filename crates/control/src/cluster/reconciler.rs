@@ -128,7 +128,7 @@ impl Reconciler {
             self.stored.queue.revision = behind;
             if is_all {
                 // Its jobs have changed, and those are stored.
-                self.control.changes.notify(id);
+                self.control.changes.nudge(id);
                 return Ok(());
             }
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use aloft_api::{ApiError, ErrorCode};
 use aloft_optimizer::{Offer, fits_cluster};
-use aloft_spec::{Config, Resources, Task, TaskSource};
+use aloft_spec::{Config, Dag, Resources, Task, TaskSource};
 
 use super::Run;
 use crate::{Result, cluster::Row, storage::needs};
@@ -17,10 +17,13 @@ pub(crate) enum Purpose {
 }
 
 impl Run<'_> {
-    /// The one task of `source`, or the one that a steward has assigned.
     pub(super) fn load(&self, source: &TaskSource) -> Result<Task> {
+        self.choose(source.load()?.dag)
+    }
+
+    /// The file's one task, or the one that a steward has assigned.
+    pub(super) fn choose(&self, dag: Dag) -> Result<Task> {
         check_config(&self.caller.config.resolve(None))?;
-        let dag = source.load()?.dag;
         let task = match self.assignment {
             Some(assignment) => assignment.task_of(dag)?,
             None => dag.into_single_task()?,

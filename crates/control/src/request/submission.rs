@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use aloft_api::{Action, ApiError, Caller, ErrorCode, Level, Outcome, User};
-use aloft_link::protocol::{Job, JobSpec};
-use aloft_spec::{MountSource, Resources, Task, TaskSource, Workdir};
+use aloft_api::{ApiError, Caller, ErrorCode, Level, Outcome, User};
+use aloft_link::protocol::{JobSpec, Receipt};
+use aloft_spec::{Dag, MountSource, Resources, Task, TaskSource, Workdir};
+use aloft_store::JobStage;
 use aloft_sync::{Report, Upload};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    Body, Run,
+    Run,
     admission::{Purpose, admit, fit},
 };
 use crate::{
@@ -51,22 +52,23 @@ impl Control {
     /// Carries out a steward's `exec` with no stored request, which would cost more than a short job.
     ///
     /// The steward's own record must say that the job may exist, and it must repeat the call after a
-    /// crash or an [`ErrorCode::InDoubt`]. Calls with one `key` queue one job between them. The task
-    /// must have no workdir, which a repeat would send over that of the running job.
+    /// crash or an [`ErrorCode::InDoubt`]. Calls with one [`Assignment::job_key`] queue one job
+    /// between them. The task must have no workdir, which a repeat would send over the running job's.
     pub async fn exec_directly(
         &self,
-        key: &str,
         user: User,
-        (caller, action, assignment): (Caller, Action, Assignment),
+        caller: &Caller,
+        cluster: &str,
+        file: &Dag,
+        assignment: &Assignment,
     ) -> Result<Outcome> {
-        let body = Body { caller, action, assignment: Some(assignment) };
-        let run = Run { is_stored: false, ..Run::new(self, key, user, &body) };
-        let Action::Exec { cluster, task } = &body.action else {
-            return Err(ApiError::new(ErrorCode::Internal, "Only an `exec` can go directly").into());
-        };
+        let key = assignment.job_key.as_deref().unwrap_or_default();
+        let run = Run { is_stored: false, ..Run::new(self, key, user, caller, Some(assignment)) };
         let work = async {
             self.store.settle().await?;
-            run.exec(cluster, task).await
+            let task = run.choose(file.clone())?;
+            let (task, row, resources) = run.admit_exec(cluster, task).await?;
+            run.hand_over(&row, &task, &resources).await
         };
         work.await.map_err(|error| match self.gives_up_over(&error) {
             true => in_doubt(error, "Another replica takes over".into()),
@@ -80,17 +82,26 @@ impl Run<'_> {
         if let Some(outcome) = self.resume_submission(source).await? {
             return Ok(outcome);
         }
-        let task = admit(self.load(source)?, Purpose::Exec, &self.control.home)?;
+        let (task, row, resources) = self.admit_exec(cluster, self.load(source)?).await?;
+        self.fetch_workdir(source, &task).await?;
+        self.hand_over(&row, &task, &resources).await
+    }
+
+    async fn admit_exec(&self, cluster: &str, task: Task) -> Result<(Task, Row, Resources)> {
+        let task = admit(task, Purpose::Exec, &self.control.home)?;
         let row = self.cluster_that_is_up(cluster).await?;
         let resources = fit(&task, &row, false)?.unwrap_or_default();
-        self.fetch_workdir(source, &task).await?;
-        self.check_results(&task).await?;
-        self.upload(&row, &task).await?;
-        let outcome = self.submit_job(&row, &task, &resources, false).await?;
+        Ok((task, row, resources))
+    }
+
+    async fn hand_over(&self, row: &Row, task: &Task, resources: &Resources) -> Result<Outcome> {
+        self.check_results(task).await?;
+        self.upload(row, task).await?;
+        let outcome = self.submit_job(row, task, resources, false).await?;
         let command = self.caller.command.clone();
         if command != row.wanted.last_use {
             // The job is queued, whatever has become of the cluster since.
-            let _ = self.control.amend(cluster, |wanted| wanted.last_use = command).await;
+            let _ = self.control.amend(&row.name, |wanted| wanted.last_use = command).await;
         }
         Ok(outcome)
     }
@@ -180,9 +191,6 @@ impl Run<'_> {
 
     /// Finishes a request that was cut short after its job may have been sent.
     pub(super) async fn resume_submission(&self, source: &TaskSource) -> Result<Option<Outcome>> {
-        if !self.is_stored {
-            return Ok(None);
-        }
         let store = &self.control.store;
         let Some(checkpoint) = store.request_checkpoint::<Checkpoint>(self.id).await? else {
             return Ok(None);
@@ -200,11 +208,15 @@ impl Run<'_> {
         let mut spec = self.job_spec(task, checkpoint).await?;
         spec.num_nodes *= row.state.intent().map_or(1, |intent| intent.hosts_per_node());
         spec.results = self.order_results(row, task).await?;
+        // Whoever has no request to follow need not hear of the job before its end.
+        spec.is_awaited = !self.is_stored
+            && spec.results.is_none()
+            && self.control.only_archives_logs(row).await?;
         let spec = &spec;
         let submit = || self.control.call_head(row, |head| async move { head.submit(spec).await });
         match self.persist(submit).await {
-            Ok(job) => {
-                let noted = self.note_job(row, spec, &job).await;
+            Ok(receipt) => {
+                let (noted, job) = (self.note_job(row, spec, &receipt).await, receipt.job);
                 self.control.wake(&row.id, Wake::Queued);
                 match noted {
                     Ok(()) => Ok(Outcome::Submitted { job_id: job.id }),
@@ -215,7 +227,9 @@ impl Run<'_> {
                 }
             }
             Err(error) if error.refusal_kind().is_some() => {
-                self.control.store.clear_request_checkpoint(self.id).await?;
+                if self.is_stored {
+                    self.control.store.clear_request_checkpoint(self.id).await?;
+                }
                 self.control.wake(&row.id, Wake::Jobs);
                 Err(error)
             }
@@ -229,10 +243,18 @@ impl Run<'_> {
         }
     }
 
-    async fn note_job(&self, row: &Row, spec: &JobSpec, job: &Job) -> Result<()> {
+    async fn note_job(&self, row: &Row, spec: &JobSpec, receipt: &Receipt) -> Result<()> {
+        let Receipt { job, log } = receipt;
         self.expect_results(spec, job.id).await?;
+        let stage = match log {
+            Some(log) if self.control.archive_whole_log(&row.id, job.id, log).is_ok() => {
+                JobStage::Archived
+            }
+            _ if job.status.is_final() => JobStage::Finished,
+            _ => JobStage::Unfinished,
+        };
         // A wake-up would die with this server. The next one looks for this record.
-        Ok(self.control.store.expect_job(&row.id, job.id, job.status.is_final(), job).await?)
+        Ok(self.control.store.expect_job(&row.id, job.id, stage, job).await?)
     }
 
     async fn job_spec(&self, task: &Task, checkpoint: &Checkpoint) -> Result<JobSpec> {
@@ -276,6 +298,7 @@ impl Run<'_> {
             limited_by_cost: limit != max_duration,
             results: None,
             git_commit,
+            is_awaited: false,
         })
     }
 

@@ -1,10 +1,11 @@
 //! Turns the planner's calls into requests. A request's id follows from its attempt, so one that is
 //! submitted twice is carried out once.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use aloft_api::{Action, Caller, JobSelection, Launch, Start};
+use aloft_api::{Action, ApiError, Caller, JobSelection, Launch, Outcome, Start};
 use aloft_control::{Assignment, Error, Millis, Result};
+use aloft_spec::Dag;
 use aloft_store::StoreError;
 
 use super::Driver;
@@ -15,6 +16,12 @@ use crate::{
     submission::Source,
 };
 
+/// A [`Source`] as it is sent. The copies of one submission share it, and so read the file once.
+pub(crate) struct Loaded {
+    caller: Caller,
+    file: Dag,
+}
+
 impl Driver {
     pub(super) async fn call(&mut self, index: usize, call: Call) -> Result<()> {
         let task = &self.job.tasks[index];
@@ -23,21 +30,10 @@ impl Driver {
         if self.guards.contains(&id) {
             return Ok(());
         }
-        let (caller, action, assignment) = match self.prepare(index, attempt, call).await {
-            Ok(request) => request,
-            Err(
-                error
-                @ (Error::Api(_) | Error::Store(StoreError::WrongKey | StoreError::Record(_))),
-            ) => {
-                self.fault = Some(format!("The server cannot read the job's file: {error}"));
-                return Ok(());
-            }
-            Err(error) => return Err(error),
-        };
-        if task.is_sent_directly() {
-            self.send_directly(index, (caller, action, assignment));
+        let request = self.prepare(index, attempt, call).await;
+        let Some((caller, action, assignment)) = self.unless_unreadable(request)? else {
             return Ok(());
-        }
+        };
         self.jobs.control.assign(&id, &self.job.user, &caller, action, assignment).await?;
         if matches!(call, Call::Guard(_)) {
             let of_task = format!("job-{}-{index}-", self.id);
@@ -45,6 +41,42 @@ impl Driver {
             self.guards.push(id);
         }
         Ok(())
+    }
+
+    /// Sends a pool's job to its worker with no stored request. The reply is held in memory alone, so
+    /// a new server sends the job again, and the worker knows it by its key.
+    pub(super) async fn send(
+        &mut self,
+        index: usize,
+    ) -> Result<Option<impl Future<Output = Result<Outcome, ApiError>> + use<>>> {
+        let read = || async {
+            let Source { task, caller } = self.jobs.source(&self.job.request_id).await?;
+            Ok(Arc::new(Loaded { caller, file: task.load()?.dag }))
+        };
+        let loaded = self.loaded.get_or_try_init(read).await.cloned();
+        let Some(loaded) = self.unless_unreadable(loaded)? else { return Ok(None) };
+        let Some(attempt) = &self.job.tasks[index].attempt else { return Ok(None) };
+        let (cluster, assignment) =
+            (attempt.cluster.clone(), self.assignment(index, attempt).await?);
+        let (control, user) = (self.jobs.control.clone(), self.job.user.clone());
+        Ok(Some(async move {
+            let Loaded { caller, file } = &*loaded;
+            Ok(control.exec_directly(user, caller, &cluster, file, &assignment).await?)
+        }))
+    }
+
+    /// Notes a fault that no retry would mend.
+    fn unless_unreadable<T>(&mut self, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(
+                error
+                @ (Error::Api(_) | Error::Store(StoreError::WrongKey | StoreError::Record(_))),
+            ) => {
+                self.fault = Some(format!("The server cannot read the job's file: {error}"));
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
     }
 
     pub(super) async fn withdraw(&self, index: usize) -> Result<()> {
@@ -82,6 +114,28 @@ impl Driver {
         Ok((caller, action, Assignment::new(names::steward(self.id))))
     }
 
+    /// The terms of a task's launch or `run`, with what is left of its limits.
+    async fn assignment(&self, index: usize, attempt: &Attempt) -> Result<Assignment> {
+        let task = &self.job.tasks[index];
+        let present = match task.has_nodes() && !task.is_pooled() {
+            true => self.jobs.control.sighting(&attempt.cluster).await?,
+            false => None,
+        };
+        let spent = task.dollars + present.map_or(0.0, |sighting| sighting.dollars);
+        let left =
+            |limit: Millis| Duration::from_millis((limit - task.ran_for).max(0).unsigned_abs());
+        Ok(Assignment {
+            task: index,
+            job_name: Some(task.terms.name.clone()),
+            job_key: (attempt.stage == Stage::Submitting)
+                .then(|| names::job_key(self.id, index, task)),
+            envs: names::variables(self.id, &self.job, index),
+            max_duration: task.terms.max_duration.map(left),
+            max_cost: task.terms.max_cost.map(|limit| (limit - spent).max(limit / 100.0)),
+            ..Assignment::new(names::steward(self.id))
+        })
+    }
+
     async fn prepare_run(
         &self,
         index: usize,
@@ -89,23 +143,8 @@ impl Driver {
         Source { task: file, caller }: Source,
     ) -> Result<(Caller, Action, Assignment)> {
         let (task, cluster) = (&self.job.tasks[index], attempt.cluster.clone());
-        let present = match task.has_nodes() && !task.is_pooled() {
-            true => self.jobs.control.sighting(&cluster).await?,
-            false => None,
-        };
-        let spent = task.dollars + present.map_or(0.0, |sighting| sighting.dollars);
-        let left =
-            |limit: Millis| Duration::from_millis((limit - task.ran_for).max(0).unsigned_abs());
-        let mut assignment = Assignment {
-            task: index,
-            job_name: Some(task.terms.name.clone()),
-            envs: names::variables(self.id, &self.job, index),
-            max_duration: task.terms.max_duration.map(left),
-            max_cost: task.terms.max_cost.map(|limit| (limit - spent).max(limit / 100.0)),
-            ..Assignment::new(names::steward(self.id))
-        };
+        let mut assignment = self.assignment(index, attempt).await?;
         if attempt.stage == Stage::Submitting {
-            assignment.job_key = Some(names::job_key(self.id, index, task));
             return Ok((caller, Action::Exec { cluster, task: file }, assignment));
         }
 

@@ -6,23 +6,24 @@ use futures_util::TryStreamExt;
 
 use super::Driver;
 use crate::{
-    names,
+    Topic, names,
     planner::{Call, Errand, Machines, Reply, RunState, Seen, TaskSeen},
     record::{Attempt, Place, Stage},
 };
 
-/// A pool's worker, as it stands until `changes` fires. A short job looks many times before then.
+#[derive(Clone)]
 pub(super) struct SightedWorker {
     machines: Machines,
     is_up: bool,
     hourly_cost: f64,
-    changes: Subscription,
 }
 
 impl Driver {
     /// Subscribes to each thing before reading it.
     pub(super) async fn observe(&self, changes: &mut Vec<Subscription>) -> Result<Seen> {
-        let cancellation = self.jobs.control.store().managed_cancellation(self.id).await?;
+        let (control, topic) = (&self.jobs.control, Topic::Cancellation.of(self.id));
+        let read = async { Ok(control.store().managed_cancellation(self.id).await?) };
+        let cancellation = self.cancellation.get(control, &topic, read).await?;
         let mut tasks = Vec::new();
         for (index, task) in self.job.tasks.iter().enumerate() {
             let mut seen = match &task.attempt {
@@ -52,14 +53,12 @@ impl Driver {
     ) -> Result<TaskSeen> {
         let (control, number) = (&self.jobs.control, self.job.tasks[task].attempts);
         let mut seen = TaskSeen::default();
-        if let Some(call) = attempt.stage.call() {
+        if let Some(send) = self.job.tasks[task].direct_send(task) {
+            seen.reply = self.errands.reply(send);
+        } else if let Some(call) = attempt.stage.call() {
             let request_id = names::request(self.id, task, &self.job.tasks[task], call);
-            if self.job.tasks[task].is_sent_directly() {
-                seen.reply = self.direct_reply(&request_id);
-            } else {
-                changes.push(control.watch(&request_id));
-                seen.reply = reply(control.store().request(&request_id).await?);
-            }
+            changes.push(control.watch(&request_id));
+            seen.reply = reply(control.store().request(&request_id).await?);
         }
 
         changes.extend(attempt.cluster_id.iter().map(|id| control.watch(id)));
@@ -80,8 +79,8 @@ impl Driver {
             self.errands.outcome(Errand::Inspect { task, attempt: number }).is_some();
         let edition = self.job.group.as_ref().map_or(0, |group| group.edition);
         if attempt.edition < edition {
-            seen.naming =
-                self.errands.outcome(Errand::NameHosts { task, attempt: number, edition });
+            let naming = self.errands.outcome(Errand::NameHosts { task, attempt: number, edition });
+            seen.naming = naming.map(|outcome| outcome.map(drop).map_err(|error| error.message));
         }
         Ok(seen)
     }
@@ -100,29 +99,20 @@ impl Driver {
     async fn observe_worker(&self, pool: &str, attempt: &Attempt) -> Result<Option<Machines>> {
         let control = &self.jobs.control;
         let Some(id) = &attempt.cluster_id else { return Ok(None) };
-        let last = self.worker.lock().take();
-        let sighted = match last.filter(|it| it.machines.id == *id && !it.changes.has_changed()) {
-            Some(last) => Some(last),
-            None => {
-                let changes = control.watch(id);
-                control.sighting_by_id(id).await?.map(|it| {
-                    let (is_up, hourly_cost) =
-                        (it.condition == Condition::Up, it.cluster.hourly_cost);
-                    Box::new(SightedWorker { machines: machines(it), is_up, hourly_cost, changes })
-                })
-            }
+        let read = async {
+            Ok(control.sighting_by_id(id).await?.map(|it| {
+                let (is_up, hourly_cost) = (it.condition == Condition::Up, it.cluster.hourly_cost);
+                SightedWorker { machines: machines(it), is_up, hourly_cost }
+            }))
         };
+        let sighted = self.worker.get(control, id, read).await?;
         if sighted.as_ref().is_none_or(|it| !it.is_up) {
             self.jobs.with_roster(pool, |roster| roster.distrust(&attempt.cluster));
         }
         // The task answers only for the time that it has had the worker.
         let hours =
             attempt.granted_at.map_or(0, |since| control.now() - since) as f64 / HOUR as f64;
-        let worker = sighted
-            .as_ref()
-            .map(|it| Machines { dollars: it.hourly_cost * hours, ..it.machines.clone() });
-        *self.worker.lock() = sighted;
-        Ok(worker)
+        Ok(sighted.map(|it| Machines { dollars: it.hourly_cost * hours, ..it.machines }))
     }
 
     /// What a launch that has ended had to say, for the controller's log.

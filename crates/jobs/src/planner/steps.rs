@@ -50,6 +50,12 @@ pub(crate) enum Call {
 /// Work that takes a while, and that a new server starts over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Errand {
+    /// Stands in for [`Call::Run`], where that needs no stored request.
+    Send {
+        task: usize,
+        attempt: u32,
+        repeats: u32,
+    },
     CopyLog {
         task: usize,
         attempt: u32,
@@ -97,6 +103,12 @@ impl Stage {
 }
 
 impl Task {
+    /// What sends its `run` just now, if no request does.
+    pub(crate) fn direct_send(&self, index: usize) -> Option<Errand> {
+        let repeats = self.attempt.as_ref().filter(|_| self.is_sent_directly())?.repeats;
+        Some(Errand::Send { task: index, attempt: self.attempts, repeats })
+    }
+
     /// What every launch sets, before the place is known.
     pub(crate) fn first_guard(&self) -> Autostop {
         let idle_minutes = self.terms.idle_minutes.unwrap_or(BEFORE_REMOVAL);
@@ -144,6 +156,7 @@ fn steps_of_task(job: &Job, index: usize, seen: &TaskSeen, steps: &mut Vec<Step>
         // Without a cluster of ours, the name may be anybody's.
         _ if *stage != Stage::Launching && seen.condition() == Condition::Gone => return,
         (Stage::Removing { purge: false, .. }, _) if task.is_pooled() => {}
+        _ if task.is_sent_directly() => steps.extend(task.direct_send(index).map(Step::Errand)),
         (_, Reply::Unsent) => steps.extend(stage.call().map(|call| Step::Call(index, call))),
         _ => {}
     }

@@ -83,18 +83,8 @@ impl Bench {
     fn launch(&mut self, index: usize, outcome: Outcome) {
         self.see(index, |seen| seen.has_turn = true);
         assert!(self.calls().contains(&Call::Launch));
-        let (resources, resources_full) = Default::default();
-        let machines = Machines {
-            id: "cluster".into(),
-            condition: Condition::Up,
-            is_stopped: false,
-            place: Some(Place { placement: spot_in("us-east-1"), resources, resources_full }),
-            addresses: vec![format!("10.0.0.{index}")],
-            dollars: 0.0,
-            reason: None,
-        };
         self.see(index, |seen| {
-            (seen.machines, seen.reply) = (Some(machines), Reply::Done(outcome))
+            (seen.machines, seen.reply) = (Some(machines_up(index)), Reply::Done(outcome))
         });
     }
 
@@ -123,6 +113,19 @@ impl Bench {
 
     fn wants_a_turn(&self) -> bool {
         matches!(place_in_line(1, &self.job, 0, false, self.now).1, crate::gate::Want::Turn { .. })
+    }
+}
+
+fn machines_up(task: usize) -> Machines {
+    let (resources, resources_full) = Default::default();
+    Machines {
+        id: "cluster".into(),
+        condition: Condition::Up,
+        is_stopped: false,
+        place: Some(Place { placement: spot_in("us-east-1"), resources, resources_full }),
+        addresses: vec![format!("10.0.0.{task}")],
+        dollars: 0.0,
+        reason: None,
     }
 }
 
@@ -297,4 +300,26 @@ fn helpers_get_their_delay_only_after_the_primary_tasks_succeed() {
         bench.pass(1);
         assert_eq!(bench.status(), ManagedStatus::Cancelling);
     }
+}
+
+#[test]
+fn a_send_to_a_worker_is_dropped_once_the_worker_is_lost() {
+    let demand = crate::pool::Demand::of("pool", &aloft_spec::Task::default(), "request/0");
+    let mut bench = Bench::of([Terms { demand: Some(demand), ..Terms::default() }]);
+    let offer =
+        aloft_optimizer::Offer { placement: spot_in("us-east-1"), resources: Default::default() };
+    let (cluster, cluster_id) = ("worker".into(), "cluster".into());
+    let worker = crate::pool::Worker { cluster, cluster_id, offer, nodes: 1, is_current: true };
+    bench.see(0, |seen| {
+        (seen.has_turn, seen.worker, seen.machines) = (true, Some(worker), Some(machines_up(0)));
+    });
+    bench.see(0, |seen| seen.reply = Reply::Pending);
+    let send = Step::Errand(Errand::Send { task: 0, attempt: 1, repeats: 0 });
+    assert_eq!(steps(&bench.job, &bench.seen), [send]);
+
+    bench.machines(|it| it.condition = Condition::Leaving);
+    assert_eq!(steps(&bench.job, &bench.seen), []);
+    assert!(!bench.wants_a_turn());
+    bench.see(0, |seen| seen.machines = None);
+    assert!(bench.wants_a_turn());
 }

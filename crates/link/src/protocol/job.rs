@@ -37,6 +37,19 @@ pub struct JobSpec {
     #[serde(default)]
     pub results: Option<super::ResultsOrder>,
     pub git_commit: Option<String>,
+    /// The reply waits a moment for the job's end, so that a short job takes one call.
+    #[serde(default)]
+    pub is_awaited: bool,
+}
+
+/// The reply to a [`JobSpec`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    #[serde(flatten)]
+    pub job: Job,
+    /// The whole log of an awaited job that has ended and said little.
+    #[serde(default)]
+    pub log: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

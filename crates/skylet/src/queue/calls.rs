@@ -5,10 +5,13 @@ use std::io;
 use std::time::Duration;
 
 use aloft_link::layout;
-use aloft_link::protocol::{Job, JobId, JobSpec, JobStatus, LogQuery, NodeConfig, Refusal};
+use aloft_link::protocol::{
+    Job, JobId, JobSpec, JobStatus, LogQuery, NodeConfig, Receipt, Refusal,
+};
 use axum::response::Response;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
+use super::news::Urgency;
 use super::record::{Payload, Phase, Record, Verdict, run_log};
 use super::schedule::{self, Demand, Machine};
 use crate::logs::{self, Growth};
@@ -22,25 +25,36 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 /// The most that Linux passes to a program in one variable, name included.
 const MAX_VARIABLE: usize = (128 << 10) - 2;
 
+/// How long the end of an awaited job is waited for.
+const SHORT_JOB: Duration = Duration::from_millis(250);
+
 /// How many logs go along with a status, and how long each may be.
 const SHORT_LOGS: usize = 16;
 const SHORT_LOG_BYTES: u64 = 16 << 10;
 
 /// Queues a job, or finds the one that was queued under the same key.
-pub(crate) async fn submit(node: &Node, spec: JobSpec) -> Result<Job, Refusal> {
+pub(crate) async fn submit(node: &Node, spec: JobSpec) -> Result<Receipt, Refusal> {
+    let awaited_until = spec.is_awaited.then(|| Instant::now() + SHORT_JOB);
     let job = match node.queue.find_by_key(&spec.key).map_err(refusal::failed)? {
         Some(record) => record.job,
-        None => accept(node, spec)?,
+        None => accept(node, spec, awaited_until)?,
     };
     // The job starts meanwhile. It is in the queue, so a failure here is no refusal.
     if let Err(error) = node.queue.flush().await {
         tracing::warn!("job {} may not survive a power cut: {error}", job.id);
     }
-    Ok(job)
+    let Some(time) = awaited_until else { return Ok(Receipt { job, log: None }) };
+    let _ = timeout_at(time, node.queue.until(|| node.queue.signals(job.id).is_none())).await;
+    let job = node.queue.find(job.id).ok().flatten().map_or(job, |record| record.job);
+    let log = short_log(node, &job);
+    if log.is_none() {
+        node.queue.news.hurry(Urgency::Milestone);
+    }
+    Ok(Receipt { job, log })
 }
 
 /// Never awaits, so that no halt can begin between the check and the insertion.
-fn accept(node: &Node, spec: JobSpec) -> Result<Job, Refusal> {
+fn accept(node: &Node, spec: JobSpec, awaited_until: Option<Instant>) -> Result<Job, Refusal> {
     node.ensure_up()?;
     node.ensure_head()?;
     let demand = Demand { nodes: spec.num_nodes as usize, cpus: spec.cpus, gpus: spec.gpus };
@@ -89,7 +103,10 @@ fn accept(node: &Node, spec: JobSpec) -> Result<Job, Refusal> {
         };
         logs::LogFile::new(&node.folder, &home, &record.log()).begin().map(|()| record)
     };
-    let queued = node.vault.seal(&payload).and_then(|sealed| node.queue.insert(&sealed, make));
+    let queued = node
+        .vault
+        .seal(&payload)
+        .and_then(|sealed| node.queue.insert(&sealed, awaited_until, make));
     queued.map_err(|error| refusal::failed(format!("The node cannot store the job: {error}")))
 }
 
@@ -173,12 +190,16 @@ pub(crate) async fn log(node: &Node, id: JobId, query: LogQuery) -> Result<Respo
 
 /// See [`aloft_link::protocol::NodeStatus::logs`].
 pub(crate) fn short_logs(node: &Node, jobs: &[Job]) -> BTreeMap<JobId, String> {
-    let read = |job: &Job| {
-        let file = node.log_file(&run_log(job)).ok()?.open().ok()??;
-        let is_short = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= SHORT_LOG_BYTES);
-        Some((job.id, io::read_to_string(is_short.then_some(file)?).ok()?))
-    };
-    jobs.iter().filter(|job| job.status.is_final()).take(SHORT_LOGS).filter_map(read).collect()
+    let ended = jobs.iter().filter(|job| job.status.is_final()).take(SHORT_LOGS);
+    ended.filter_map(|job| Some((job.id, short_log(node, job)?))).collect()
+}
+
+/// The log of a job that has ended and said little.
+fn short_log(node: &Node, job: &Job) -> Option<String> {
+    let name = job.status.is_final().then(|| run_log(job))?;
+    let file = node.log_file(&name).ok()?.open().ok()??;
+    let is_short = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= SHORT_LOG_BYTES);
+    io::read_to_string(is_short.then_some(file)?).ok()
 }
 
 #[cfg(test)]

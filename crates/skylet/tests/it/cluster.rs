@@ -57,6 +57,7 @@ pub(crate) fn job(run: &str) -> JobSpec {
         limited_by_cost: false,
         results: None,
         git_commit: None,
+        is_awaited: false,
     }
 }
 
@@ -217,7 +218,7 @@ impl Cluster {
     }
 
     pub(crate) fn try_submit(&self, spec: &JobSpec) -> Result<Job, LinkError> {
-        self.call(0, async |agent| agent.submit(spec).await)
+        self.call(0, async |agent| agent.submit(spec).await.map(|receipt| receipt.job))
     }
 
     pub(crate) fn submit(&self, spec: JobSpec) -> JobId {

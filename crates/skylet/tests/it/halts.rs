@@ -97,7 +97,7 @@ fn a_submission_that_races_with_autostop_either_runs_or_is_refused() {
         let (agent, spec) = (cluster.agent(0).unwrap(), job("echo ran"));
         let race = async { tokio::join!(agent.set_idle_policy(policy), agent.submit(&spec)) };
         match cluster.wait(race).1 {
-            Ok(job) => assert_eq!(cluster.succeeded(job.id), "ran\n"),
+            Ok(receipt) => assert_eq!(cluster.succeeded(receipt.job.id), "ran\n"),
             Err(error) => assert_eq!(error.refusal_kind(), Some(RefusalKind::Halted)),
         }
         cluster.halted(0);

@@ -134,3 +134,23 @@ fn a_status_that_waits_brings_the_short_logs_of_the_jobs_that_have_ended() {
     let (agent, query) = (cluster.agent(0).unwrap(), StatusQuery { after: 0, wait_seconds: 600 });
     assert_eq!(cluster.wait(agent.status(query)).unwrap().logs, [(short, "short\n".into())].into());
 }
+
+#[test]
+fn an_awaited_job_comes_back_with_its_log_once_it_has_ended_and_is_told_in_a_status_too() {
+    let cluster = Cluster::new(1);
+    let (agent, after) = (cluster.agent(0).unwrap(), cluster.status().revision);
+    let spec = JobSpec { is_awaited: true, ..job(&format!("echo short; {GATE}")) };
+    let running = cluster.wait(agent.submit(&spec)).unwrap();
+    assert_eq!((running.job.status.is_final(), running.log), (false, None));
+    cluster.open_gate(0);
+    let ended = cluster.ended(running.job.id);
+    let receipt = cluster.wait(agent.submit(&spec)).unwrap();
+    assert_eq!((receipt.job, receipt.log), (ended.clone(), Some("short\n".into())));
+
+    let quick = JobSpec { is_awaited: true, ..job("true") };
+    let status = cluster.wait(agent.status(StatusQuery { after, wait_seconds: 600 })).unwrap();
+    assert_eq!(status.jobs, [ended]);
+    let id = cluster.wait(agent.submit(&quick)).unwrap().job.id;
+    let query = StatusQuery { after: status.revision, wait_seconds: 600 };
+    assert_eq!(cluster.wait(agent.status(query)).unwrap().jobs[0].id, id);
+}

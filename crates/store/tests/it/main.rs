@@ -151,6 +151,15 @@ async fn the_backlog_follows_jobs_to_the_archive(store: Store) {
 
     store.put_jobs("c", &[(1, Finished, "failed"), (2, Archived, "short")]).await.unwrap();
     assert_eq!(store.job_backlog("c").await.unwrap(), JobBacklog::default());
+    store.put_jobs("c", &[(2, Unfinished, "older word")]).await.unwrap();
+    assert_eq!(store.jobs::<String>("c").await.unwrap(), ["failed", "short"]);
+
+    store.insert_cluster(&cluster("c", "dev"), None, &"profile").await.unwrap();
+    store.put_jobs("c", &[(3, Unfinished, "running"), (4, Unfinished, "running")]).await.unwrap();
+    store.expect_job("c", 3, Unfinished, &"pending").await.unwrap();
+    store.expect_job("c", 4, Archived, &"done").await.unwrap();
+    assert_eq!(store.jobs::<String>("c").await.unwrap()[2..], ["running", "done"]);
+    assert_eq!(store.job_backlog("c").await.unwrap().unfinished, [3]);
 }
 
 async fn an_account_is_dropped_once_it_is_out_of_use(store: Store) {

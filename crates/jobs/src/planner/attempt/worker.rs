@@ -41,6 +41,10 @@ impl Turn<'_> {
                 self.leave_worker()
             }
             (Reply::Unsent | Reply::Failed(_), Some(reason)) => self.end(Ending::Lost { reason }),
+            // A stored request is ended by the worker's removal, and a direct send only by this.
+            (Reply::Pending, Some(reason)) if self.task.is_sent_directly() => {
+                self.end(Ending::Lost { reason })
+            }
             (Reply::Unsent | Reply::Pending, _) => {}
             // The job may have been queued. Its key makes it safe to send again.
             (Reply::Failed(error), None)
