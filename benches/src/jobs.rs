@@ -17,8 +17,8 @@ const MANY: u32 = 10_000;
 const HOLD: Duration = Duration::from_secs(210);
 
 const WORKERS: u32 = 4;
-const NO_OPS: u32 = 500;
-const POOL_ROUNDS: usize = 21;
+const NO_OPS: u32 = 1000;
+const POOL_ROUNDS: usize = 11;
 
 struct Crowd {
     /// Milliseconds for `sky jobs queue`, with few jobs and with many.

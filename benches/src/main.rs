@@ -44,7 +44,6 @@ use crate::sync::Pass;
 type Benchmark = fn() -> Option<Comparison>;
 
 const BENCHMARKS: &[(&str, Benchmark)] = &[
-    // First, since ext4 with no journal is slow to make files for minutes after many were deleted.
     ("pool", || jobs::pool(Shell::Login)),
     ("pool-bare", || jobs::pool(Shell::Bare)),
     ("status", status::run),
