@@ -76,6 +76,7 @@ fn resume(node: &Arc<Node>) {
     {
         tracing::warn!("cannot update the node's scripts: {error}");
     }
+    queue::forbid_earlier_launches(node);
     run::adopt_supervisors(node);
     members::follow_config(node);
     halt::resume(node);

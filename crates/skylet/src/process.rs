@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{io, mem, ptr, thread};
+use std::{fs, io, mem, ptr, thread};
 
 pub(crate) use load::load;
 pub(crate) use mark::{Mark, NodeTag};
@@ -23,6 +23,11 @@ use crate::folder::Folder;
 
 /// How long a process has between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(5);
+
+/// Differs for each start of the machine. Empty where the system does not tell.
+pub(crate) fn machine_start() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
 
 /// Ends every process of the node: jobs, what they left behind, logins, and the agent itself.
 /// Spares only the caller and its ancestors. Blocks until the rest are gone.

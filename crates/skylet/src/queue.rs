@@ -11,6 +11,7 @@ mod driver;
 mod news;
 mod output;
 mod record;
+mod restart;
 mod schedule;
 mod store;
 mod variables;
@@ -26,6 +27,7 @@ pub(crate) use collection::until_collected;
 pub(crate) use dispatch::dispatch;
 use news::{News, Urgency};
 use record::{Record, Verdict};
+pub(crate) use restart::forbid_earlier_launches;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use store::{Flusher, Store};
@@ -176,10 +178,18 @@ impl Queue {
         lock(&self.state).store.set(name, value)
     }
 
-    /// Makes all that has been saved survive a power cut.
-    pub(crate) async fn flush(&self) -> io::Result<()> {
-        let flusher = self.flusher.clone();
-        unblock(move || flusher.flush()).await
+    /// Makes all that was saved before this call survive a power cut. Awaited later, it may find
+    /// that another flush has done so.
+    pub(crate) fn flush(&self) -> impl Future<Output = io::Result<()>> {
+        let saved = || lock(&self.state).store.writes();
+        let needed = saved();
+        async move {
+            if self.flusher.has_covered(needed) {
+                return Ok(());
+            }
+            let (flusher, writes) = (self.flusher.clone(), saved());
+            unblock(move || flusher.flush(writes)).await
+        }
     }
 
     /// Adds the job that `make` returns for the next id. Fails unless it is saved.

@@ -15,8 +15,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub(crate) use local::{
-    Runs, adopt_supervisors, ask_to_end, dismiss_spares, end, outcome, output, start, started_at,
-    unfinished,
+    Runs, adopt_supervisors, ask_to_end, dismiss_spares, end, forbid, outcome, output, start,
+    started_at, unfinished,
 };
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +76,10 @@ pub(crate) struct Launch {
     pub(crate) log: LogName,
     /// Whether the log is this run's alone. Otherwise the caller has begun it.
     pub(crate) owns_log: bool,
+    /// Whether this node's disk already says that it may have begun, so that it is forbidden after a
+    /// power cut. Otherwise its claim is synced. Only the node itself can vouch for that.
+    #[serde(skip)]
+    pub(crate) is_on_record: bool,
 }
 
 /// How a run ended. The names are short so that the note fits in its symlink.

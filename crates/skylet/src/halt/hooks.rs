@@ -40,6 +40,7 @@ pub(super) async fn run_all(node: &Arc<Node>, config: &NodeConfig, halt: Halt) {
             gpus: None,
             log: name.clone(),
             owns_log: false,
+            is_on_record: false,
         };
         if let Err(failure) = run_one(node, hook, &launch, &log_growth).await {
             run::end(node, launch.id).await;

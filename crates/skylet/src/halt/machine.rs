@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use crate::folder::write_atomically;
 use crate::node::Node;
+use crate::process::machine_start;
 
 /// Names the start of the machine during which the last halt began.
 const MACHINE_START: &str = "halted-during";
@@ -32,7 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub(super) fn arm(node: &Node) {
     let file = node.folder.private(MACHINE_START);
     let halts_itself = node.config().is_ok_and(|config| config.self_halt.is_some());
-    if halts_itself && write_atomically(&file, &machine_start()).is_err() {
+    if halts_itself && write_atomically(&file, machine_start().as_bytes()).is_err() {
         // On a full disk. Without the file the halt counts as this start's.
         let _ = fs::remove_file(file);
     }
@@ -41,11 +42,7 @@ pub(super) fn arm(node: &Node) {
 /// A machine that was started after its halt is wanted again, and waits for its configuration.
 pub(super) fn is_due(node: &Node) -> bool {
     let armed = fs::read(node.folder.private(MACHINE_START));
-    wanted(node).is_some() && armed.ok().is_none_or(|start| start == machine_start())
-}
-
-fn machine_start() -> Vec<u8> {
-    fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+    wanted(node).is_some() && armed.ok().is_none_or(|start| start == machine_start().as_bytes())
 }
 
 /// What the present halt asks for. A stop can turn into a teardown, and a halt can be lifted.

@@ -39,12 +39,18 @@ pub(crate) async fn submit(node: &Node, spec: JobSpec) -> Result<Receipt, Refusa
         Some(record) => record.job,
         None => accept(node, spec, awaited_until)?,
     };
-    // The job starts meanwhile. It is in the queue, so a failure here is no refusal.
-    if let Err(error) = node.queue.flush().await {
+    let flush = node.queue.flush();
+    if let Some(time) = awaited_until {
+        // Its launch is flushed meanwhile, which does for its submission too.
+        let _ = timeout_at(time, node.queue.until(|| node.queue.signals(job.id).is_none())).await;
+    }
+    // The job is in the queue, so a failure here is no refusal.
+    if let Err(error) = flush.await {
         tracing::warn!("job {} may not survive a power cut: {error}", job.id);
     }
-    let Some(time) = awaited_until else { return Ok(Receipt { job, log: None }) };
-    let _ = timeout_at(time, node.queue.until(|| node.queue.signals(job.id).is_none())).await;
+    if awaited_until.is_none() {
+        return Ok(Receipt { job, log: None });
+    }
     let job = node.queue.find(job.id).ok().flatten().map_or(job, |record| record.job);
     let log = short_log(node, &job);
     if log.is_none() {

@@ -111,7 +111,10 @@ impl Driver<'_> {
         let sealed = self.node.queue.payload(self.record.job.id);
         let payload = sealed.and_then(|sealed| self.node.vault.unseal(sealed));
         let payload: Payload = payload.map_err(Verdict::driver_failure)?;
-        if !self.record.launched {
+        if self.record.launched {
+            // The last daemon may not have got that far. A failure must not end a job that runs.
+            let _ = self.node.queue.flush().await;
+        } else {
             self.within_max_duration(self.confirm_ranks()).await?;
             self.commit_to_launch().await?;
         }
@@ -150,7 +153,7 @@ impl Driver<'_> {
         }
     }
 
-    /// A rank that started without a record of where could be started again elsewhere.
+    /// A rank that started without a record of where could be started again, there or elsewhere.
     async fn commit_to_launch(&self) -> Result<(), Verdict> {
         let failure = |error| Verdict::driver_failure(format!("Cannot record the start: {error}"));
         self.output.begin().map_err(failure)?;
@@ -160,10 +163,7 @@ impl Driver<'_> {
             record.job.started_at.get_or_insert_with(clock::now);
         });
         self.node.queue.ensure_saved(self.record.job.id).map_err(failure)?;
-        if !self.plan.is_head_only() {
-            self.node.queue.flush().await.map_err(failure)?;
-        }
-        Ok(())
+        self.node.queue.flush().await.map_err(failure)
     }
 
     async fn run_rank(&self, payload: &Payload, rank: usize) -> Result<(), Verdict> {
@@ -201,6 +201,7 @@ impl Driver<'_> {
             gpus: Some(seat.gpus.clone()),
             log: self.output.log_of(seat),
             owns_log: !seat.address.is_head(),
+            is_on_record: seat.address.is_head(),
         })
     }
 

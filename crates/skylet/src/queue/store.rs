@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use aloft_link::protocol::JobId;
 use rusqlite::config::DbConfig;
@@ -74,6 +76,11 @@ impl Store {
             self.connection.execute_batch(&batch).map_err(fault)?;
         }
         Ok(())
+    }
+
+    /// Grows with each commit. The first stands for those of the last daemon.
+    pub(super) fn writes(&self) -> u64 {
+        self.connection.total_changes() + 1
     }
 
     pub(super) fn last_id(&self) -> io::Result<JobId> {
@@ -159,15 +166,26 @@ impl Store {
 
 /// Makes commits survive a power cut. It needs no connection, so it can wait on another thread.
 #[derive(Clone)]
-pub(super) struct Flusher(PathBuf);
+pub(super) struct Flusher {
+    log: PathBuf,
+    /// How many of [`Store::writes`] are on the disk.
+    covered: Arc<AtomicU64>,
+}
 
 impl Flusher {
     pub(super) fn new(folder: &Folder) -> Self {
-        Self(folder.private(&format!("{FILE}-wal")))
+        Self { log: folder.private(&format!("{FILE}-wal")), covered: Arc::default() }
     }
 
-    pub(super) fn flush(&self) -> io::Result<()> {
-        File::open(&self.0)?.sync_data()
+    pub(super) fn has_covered(&self, writes: u64) -> bool {
+        self.covered.load(Ordering::SeqCst) >= writes
+    }
+
+    /// `writes` is counted before the call.
+    pub(super) fn flush(&self, writes: u64) -> io::Result<()> {
+        File::open(&self.log)?.sync_data()?;
+        self.covered.fetch_max(writes, Ordering::SeqCst);
+        Ok(())
     }
 }
 

@@ -167,6 +167,7 @@ fn order(node: &Node, launch: &Launch) -> Result<Order, Refusal> {
         mark: node.tag.run_mark(launch.id.serial),
         log: node.log_file(&launch.log)?,
         owns_log: launch.owns_log,
+        syncs_claim: !launch.is_on_record,
     })
 }
 
@@ -241,7 +242,7 @@ async fn listen(stream: Option<UnixStream>, mut pass_on: impl FnMut()) -> Option
 }
 
 /// Takes the run's claim, if it is still to be had.
-fn forbid(node: &Node, id: RunId) {
+pub(crate) fn forbid(node: &Node, id: RunId) {
     if let Err(error) = note::create(&id.claim_note(&node.folder), &None::<ProcessId>) {
         tracing::warn!("cannot record the end of a run: {error}");
     }

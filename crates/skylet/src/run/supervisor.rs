@@ -49,6 +49,7 @@ pub(super) struct Order {
     pub(super) mark: Mark,
     pub(super) log: LogFile,
     pub(super) owns_log: bool,
+    pub(super) syncs_claim: bool,
 }
 
 /// Carries out the orders on standard input. Standard output is the socket that daemons attach to.
@@ -65,8 +66,10 @@ pub(crate) async fn run(folder: Folder) -> io::Result<()> {
         if !note::create(&order.id.claim_note(&folder), &own_id)? {
             break;
         }
-        // A claim that a power cut undid would let the script start a second time.
-        File::open(folder.private(NOTES))?.sync_all()?;
+        if order.syncs_claim {
+            // A claim that a power cut undid would let the script start a second time.
+            File::open(folder.private(NOTES))?.sync_all()?;
+        }
         match carry_out(&folder, &order, &socket, &mut deaths).await {
             Some(daemon) => _ = rustix::io::write(daemon, &[FREE]),
             None => return launcher::revive(&folder),

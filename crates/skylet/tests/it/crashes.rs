@@ -7,7 +7,7 @@ use std::{fs, thread};
 use aloft_link::protocol::{JobSpec, JobStatus};
 use aloft_testbed::eventually;
 
-use crate::cluster::{Cluster, GATE, SKYLET, alive, job, until_file};
+use crate::cluster::{Cluster, GATE, SKYLET, alive, behind_mounts, job, until_file};
 use crate::processes::ESCAPE;
 
 #[test]
@@ -73,6 +73,20 @@ fn a_killed_supervisor_fails_its_job_and_leaves_nothing_behind() {
         assert_eq!(alive(&pids), 0);
         cluster.succeeded(next);
     }
+}
+
+#[test]
+fn a_job_whose_claim_is_lost_in_a_power_cut_does_not_start_again() {
+    let new_boot =
+        "echo $$ >\"$dir/$$\" && mount --bind \"$dir/$$\" /proc/sys/kernel/random/boot_id";
+    let Some(cluster) = behind_mounts(new_boot) else { return };
+    let id = cluster.submit(job("echo began | tee -a ~/ran; sleep 600"));
+    cluster.until_logged(id, "began");
+    cluster.kill(0, &["keep", "daemon", "supervise"]);
+    fs::remove_dir_all(cluster.dir(0).join("agent/runs")).unwrap();
+    assert_eq!(cluster.ended(id).status, JobStatus::FailedDriver);
+    assert_eq!(until_file(&cluster.home(0).join("ran")), "began\n");
+    assert_eq!(cluster.run(job("echo next")), "next\n");
 }
 
 #[test]
