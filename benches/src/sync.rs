@@ -33,11 +33,17 @@ pub(crate) fn run(data: Data, pass: Pass) -> Option<Comparison> {
     let mut rsync = aloft.command("rsync");
     rsync.args(["-a", "-e", &ssh, "source/", &format!("{}:copy", host.name())]);
     aloft.ok(LAUNCH);
-    if pass == Pass::Unchanged {
-        time(&mut ours);
-        time(&mut rsync);
-    }
-    let rounds = crate::rounds(ROUNDS).map(|_| {
+    let rounds = match pass {
+        Pass::First => crate::rounds(ROUNDS),
+        Pass::Unchanged => {
+            time(&mut ours);
+            time(&mut rsync);
+            // Otherwise whoever goes first shares the machine with the writing of both copies.
+            time(&mut aloft.command("sync"));
+            0..ROUNDS
+        }
+    };
+    let rounds = rounds.map(|_| {
         let figures = [&mut ours, &mut rsync].map(|command| {
             // Otherwise whoever goes first fetches the files from the disk for the other.
             time(aloft.command("sh").args(["-c", "tar -c source | cat >/dev/null"]));
