@@ -10,6 +10,8 @@ use crate::launch::{LAUNCH, world_with_pool};
 use crate::measure::{median, medians, time};
 
 const NODES: usize = 100;
+/// The test hosts share one /24.
+const MOST_NODES: usize = 240;
 const ROUNDS: usize = 3;
 
 struct Launches {
@@ -25,8 +27,9 @@ fn launches() -> Option<&'static Launches> {
 }
 
 fn measure() -> Option<Launches> {
-    let many = NODES * crate::scale() as usize;
+    let many = MOST_NODES.min(NODES * crate::scale() as usize);
     let hosts = Hosts::start(many)?;
+    hosts.reach_all();
     let aloft = world_with_pool(&hosts);
     let launch = |nodes: usize| {
         // A new server has no connection open to any host.

@@ -21,7 +21,7 @@ use crate::skip;
 /// and nothing else. They end when this is dropped or the test's process dies.
 pub struct Hosts {
     hosts: Vec<Host>,
-    _site: Site,
+    site: Site,
 }
 
 impl Hosts {
@@ -29,6 +29,20 @@ impl Hosts {
     #[track_caller]
     pub fn start(count: usize) -> Option<Self> {
         Self::start_with(vec![HostSpec::new(); count])
+    }
+
+    /// Gives the test a route to the upper half of the subnet too, which over 117 hosts reach into.
+    pub fn reach_all(&self) {
+        let (bridge, own) = (format!("aloft{}", self.site.subnet), self.site.address(1));
+        for (verb, prefix) in [("add", 24), ("delete", 25)] {
+            must(Command::new("ip").args([
+                "address",
+                verb,
+                &format!("{own}/{prefix}"),
+                "dev",
+                &bridge,
+            ]));
+        }
     }
 
     /// Boots one host for each spec. Skips the test where hosts cannot run.
@@ -39,7 +53,7 @@ impl Hosts {
         for spec in specs {
             hosts.push(Host::start(&site, spec, hosts.len(), hosts.first()));
         }
-        Some(Self { hosts, _site: site })
+        Some(Self { hosts, site })
     }
 }
 
