@@ -195,7 +195,10 @@ impl Control {
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         // Boxed, since each layer around a future would otherwise hold room for another copy.
         let (mut work, replica) = (Box::pin(work), self.replica.clone());
+        let stopping = self.stopping.clone();
         let work = std::future::poll_fn(move |context| match &replica {
+            // The token below would let it go on once more, which is enough to begin a write.
+            _ if stopping.is_cancelled() => std::task::Poll::Pending,
             Some(replica) if !replica.may_act() => std::task::Poll::Pending,
             _ => work.as_mut().poll(context),
         });

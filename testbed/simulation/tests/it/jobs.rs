@@ -179,6 +179,22 @@ async fn a_job_that_a_crashed_server_had_just_sent_is_cancelled_on_its_worker() 
 }
 
 #[tokio::test]
+async fn work_that_is_ready_to_go_on_takes_no_step_once_its_server_has_stopped() {
+    let server = Server::new(1).await;
+    let [(began, has_begun), (go_on, may_go_on), (went_on, has_gone_on)] =
+        [(); 3].map(|()| tokio::sync::oneshot::channel());
+    server.control.spawn(async move {
+        began.send(()).unwrap();
+        may_go_on.await.unwrap();
+        went_on.send(()).unwrap();
+    });
+    has_begun.await.unwrap();
+    server.control.abandon().await;
+    go_on.send(()).unwrap();
+    assert!(has_gone_on.await.is_err());
+}
+
+#[tokio::test]
 async fn a_partition_of_ten_minutes_restarts_nothing() {
     for pool in [None, Some("p")] {
         let mut server = Server::new(1).await;
