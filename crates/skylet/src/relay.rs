@@ -5,9 +5,11 @@ use std::{env, io};
 
 use aloft_link::{ProcessShell, Relay};
 
+use crate::process::own_path;
+
 /// Serves standard input and output. Scripts get this process's variables.
 pub(crate) async fn run() -> io::Result<()> {
     let shell = ProcessShell::local().envs(env::vars_os());
-    let shell = shell.envs([(Relay::AGENT_VARIABLE, env::current_exe()?)]);
+    let shell = shell.envs([(Relay::AGENT_VARIABLE, own_path()?)]);
     Relay::serve(tokio::io::join(tokio::io::stdin(), tokio::io::stdout()), Arc::new(shell)).await
 }

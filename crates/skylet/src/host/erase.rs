@@ -1,7 +1,6 @@
 //! Deletes a node's folder, whatever its jobs have left in it.
 
 use std::{
-    env,
     fs::{self, Permissions},
     io::{self, ErrorKind},
     os::unix::fs::PermissionsExt,
@@ -13,6 +12,7 @@ use aloft_link::protocol::Secret;
 
 use super::command;
 use crate::folder::absent_as_none;
+use crate::process::own_path;
 
 const SUDO_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -44,7 +44,7 @@ fn erase_dir(dir: &Path) -> io::Result<()> {
 /// shows in [`super::nodes::Nodes::leftovers`].
 pub(super) fn erase_by_any_means(path: &Path, sudo_password: Option<&Secret>) {
     let denied = erase(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-    if denied && let Ok(agent) = env::current_exe() {
+    if denied && let Ok(agent) = own_path() {
         let argv = [agent.as_os_str(), "erase".as_ref(), path.as_os_str()];
         let _ = command::sudo(sudo_password, &argv, SUDO_PATIENCE);
     }

@@ -1,13 +1,14 @@
 //! The node's copy of rclone, which lies beside the agent's own binary.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use aloft_link::protocol::{RcloneSource, Refusal};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::process::own_path;
 use crate::refusal;
 use crate::runtime::unblock;
 
@@ -18,7 +19,7 @@ pub(super) fn path(sha256: &str) -> Result<PathBuf, Refusal> {
     if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(refusal::invalid(format!("`{sha256}` is not a SHA-256 hash")));
     }
-    Ok(env::current_exe().map_err(refusal::failed)?.with_file_name(format!("{PREFIX}{sha256}")))
+    Ok(own_path().map_err(refusal::failed)?.with_file_name(format!("{PREFIX}{sha256}")))
 }
 
 /// Downloads it unless it is here. Any failure asks the server for its copy.

@@ -134,6 +134,23 @@ fn a_cancel_is_finished_by_the_next_daemon() {
 }
 
 #[test]
+fn a_job_finds_the_agent_after_its_file_was_installed_again() {
+    let mut cluster = Cluster::unstarted();
+    let agent = cluster.root.path().join("skylet");
+    let install = || {
+        let copy = "cp \"$0\" \"$1.new\" && mv \"$1.new\" \"$1\"";
+        let done = std::process::Command::new("sh").args(["-c", copy, SKYLET]).arg(&agent).status();
+        assert!(done.unwrap().success());
+    };
+    install();
+    cluster.launcher = vec![agent.display().to_string()];
+    cluster.call(0, async |agent| agent.hello().await).unwrap();
+    install();
+    let cluster = cluster.start(1, |_| {});
+    assert_eq!(cluster.run(job("echo \"$ALOFT_AGENT\"")), format!("{}\n", agent.display()));
+}
+
+#[test]
 fn another_build_replaces_the_daemon_and_ends_no_job() {
     let mut cluster = Cluster::new(1);
     let id = cluster.submit(job(&format!("echo before; {GATE}; echo after")));

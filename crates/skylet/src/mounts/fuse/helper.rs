@@ -9,8 +9,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use aloft_link::protocol::Secret;
 use rustix::net::sockopt::socket_peercred;
@@ -21,6 +21,7 @@ use rustix::net::{
 
 use super::{Order, kernel};
 use crate::folder::absent_as_none;
+use crate::process::own_path;
 use crate::{host, vault};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -69,7 +70,7 @@ pub(super) fn through_sudo(
 ) -> io::Result<Option<OwnedFd>> {
     let name = format!("aloft-fuse-{:032x}", u128::from_ne_bytes(vault::random()?));
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-    let (agent, order) = (env::current_exe()?, serde_json::to_string(order)?);
+    let (agent, order) = (own_path()?, serde_json::to_string(order)?);
     let argv = [agent.as_os_str(), "fuse".as_ref(), name.as_ref(), order.as_ref()];
     host::sudo(password, &argv, PATIENCE).map_err(io::Error::other)?;
     listener.set_nonblocking(true)?;
