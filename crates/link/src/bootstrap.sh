@@ -4,6 +4,8 @@
 
 aloft_say() { printf '\naloft-bootstrap %s\n' "$*"; }
 aloft_fail() { aloft_say "$@"; exit 1; }
+# A power cut just after it got its name can leave an empty file.
+aloft_is_stored() { [ -x "$aloft_agent" ] && [ -s "$aloft_agent" ]; }
 
 # A subshell, so that the agent inherits neither the umask nor the traps.
 aloft_install() (
@@ -20,12 +22,13 @@ aloft_install() (
   chmod 700 "$part" || aloft_fail cannot-store
   hash=$("$part" hash </dev/null) || aloft_fail cannot-execute
   [ "$hash" = "$aloft_hash" ] || aloft_fail damaged
-  mv -f "$part" "$aloft_agent" || aloft_fail cannot-store
+  # Another session may have stored it meanwhile, and be running it. A link never replaces a file.
+  ln "$part" "$aloft_agent" 2>/dev/null || aloft_is_stored ||
+    mv -f "$part" "$aloft_agent" || aloft_fail cannot-store
 )
 
 aloft_platform=$(uname -sm) || exit 1
 aloft_choose "$aloft_platform" || aloft_fail unsupported "$aloft_platform"
 aloft_agent=$aloft_dir/skylet-$aloft_hash
-# A power cut just after the rename can leave an empty file.
-[ -x "$aloft_agent" ] && [ -s "$aloft_agent" ] || aloft_install || exit 1
+aloft_is_stored || aloft_install || exit 1
 aloft_say ready

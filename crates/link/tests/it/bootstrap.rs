@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
@@ -53,6 +53,12 @@ impl Node {
         self.shell(&["sh", "-c", &format!("{rc}\neval \"$0\"")])
     }
 
+    /// A shell in which `functions` stand in for the tools of their names.
+    fn with_tools(&self, functions: &str) -> ProcessShell {
+        let argv = ["sh", "-c", &format!("{functions}\neval \"$0\"")];
+        with_home(ProcessShell::new(argv, Delivery::Verbatim), self.home.path())
+    }
+
     fn shell(&self, argv: &[&str]) -> ProcessShell {
         with_home(ProcessShell::new(argv, Delivery::LoginShell), self.home.path())
     }
@@ -93,6 +99,27 @@ async fn concurrent_pushes_leave_one_whole_agent() {
 }
 
 #[tokio::test]
+async fn a_push_keeps_the_agent_that_another_stored_meanwhile() {
+    for links in ["", "ln() { false; }"] {
+        let node = Node::new();
+        let rival = r#"chmod() {
+            command chmod "$@" && cp "$2" "$aloft_agent" && command ln "$aloft_agent" ~/rival
+        }"#;
+        node.run(&node.with_tools(&format!("{links}\n{rival}"))).await.unwrap();
+        let inode = |path: &Path| path.metadata().unwrap().ino();
+        let stored: Vec<_> = node.stored().iter().map(|path| inode(path)).collect();
+        assert_eq!(stored, [inode(&node.home.path().join("rival"))]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_system_without_hard_links_is_enough() {
+    let node = Node::new();
+    node.run(&node.with_tools("ln() { false; }")).await.unwrap();
+    assert_eq!(node.stored().len(), 1);
+}
+
+#[tokio::test]
 async fn an_agent_that_a_crash_left_empty_is_replaced() {
     let node = Node::new();
     node.run(&node.login("")).await.unwrap();
@@ -104,7 +131,7 @@ async fn an_agent_that_a_crash_left_empty_is_replaced() {
 async fn busybox_is_enough() {
     let Some(busybox) = installed("busybox") else { return };
     let (node, tools) = (Node::new(), tempfile::tempdir().unwrap());
-    for tool in "sh uname mkdir find mktemp head wc chmod mv rm tr cat".split(' ') {
+    for tool in "sh uname mkdir find mktemp head wc chmod ln mv rm tr cat".split(' ') {
         symlink(&busybox, tools.path().join(tool)).unwrap();
     }
     symlink(installed("cksum").unwrap(), tools.path().join("cksum")).unwrap();
