@@ -194,6 +194,8 @@ impl Host {
     /// Undoes [`Self::cut_link`].
     pub fn restore_link(&self) {
         must(Command::new("ip").args(["link", "set", &self.link, "master", &self.bridge, "up"]));
+        // A search for its address that has sent its last probe would fail the next connection.
+        must(Command::new("ip").args(["neighbour", "flush", "to", &self.address]));
     }
 
     /// Kills all its processes at once. Connections are then refused, and its files stay.
