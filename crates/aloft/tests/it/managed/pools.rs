@@ -100,6 +100,31 @@ fn a_pool_grows_with_its_queue_replaces_a_lost_worker_and_shrinks_to_nothing() {
 }
 
 #[test]
+fn a_pool_grows_only_while_more_jobs_wait_than_its_queue_length_threshold() {
+    let world = world();
+    let has_workers = |name: &str, count: usize| {
+        let workers = world.json(["jobs", "pool", "status", name])[0]["replica_info"].take();
+        let workers = workers.as_array().unwrap();
+        (workers.len() == count && workers.iter().all(|it| it["status"] == "READY")).then_some(())
+    };
+    let job = hold(&world, "go");
+    for (name, threshold) in [("patient", 3), ("eager", 1)] {
+        let size = "min_workers: 1, max_workers: 2, upscale_delay_seconds: 0";
+        world.write("pool.yaml", format!("pool: {{{size}, queue_length_threshold: {threshold}}}"));
+        world.ok(["jobs", "pool", "apply", "-y", "-p", name, "pool.yaml"]);
+        eventually("its first worker", || has_workers(name, 1));
+        submit(&world, &["-p", name, "--num-jobs", "3", &job]);
+    }
+    eventually("the later pool to grow", || has_workers("eager", 2));
+    assert_eq!(has_workers("patient", 1), Some(()));
+
+    submit(&world, &["-p", "patient", "--num-jobs", "2", &job]);
+    eventually("the patient pool to grow", || has_workers("patient", 2));
+    world.ok(["jobs", "pool", "down", "-y", "--all"]);
+    assert_nothing_is_left(&world);
+}
+
+#[test]
 fn a_benchmark_runs_each_candidate_and_names_the_fastest() {
     let world = world();
     world.fake_gpus(8, "NVIDIA L4");
