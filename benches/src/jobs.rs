@@ -50,7 +50,9 @@ fn measure_crowd() -> Option<Crowd> {
     }
     sleep(HOLD);
     let running = world.json(["jobs", "queue", "--all", "--status", "RUNNING"]);
-    assert_eq!(running.as_array().map(Vec::len), Some((MANY * crate::scale()) as usize));
+    let undisturbed =
+        running.as_array().into_iter().flatten().filter(|job| job["recovery_count"] == 0);
+    assert_eq!(undisturbed.count(), (MANY * crate::scale()) as usize);
     Some(Crowd { queue: (few, many), peak_mebibytes: peak_mebibytes.max(mebibytes(&world)) })
 }
 

@@ -258,10 +258,7 @@ fn submit(world: &mut World, index: usize, spec: &JobSpec) -> Response {
     }
     let run = Run::new(spec, now);
     let job = run.job(disk.runs.len(), now);
-    if world.machines.iter().flat_map(|it| it.live_runs(now)).any(|it| it.task_id == run.task_id) {
-        world.overlaps.extend(run.task_id.clone());
-    }
     world.jobs_run.push(spec.key.clone());
-    world.machines[index].disk.runs.push(run);
+    world.start_run(index, run);
     receipt(job)
 }

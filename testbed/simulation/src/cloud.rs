@@ -133,7 +133,12 @@ impl Provider for FakeCloud {
     }
 
     async fn terminate(&self, intent: &Intent, keep: u32) -> Result<(), ProviderError> {
-        self.call(|world| world.send(None, |it| it.owner == intent.owner && it.rank >= keep)).await
+        self.call(|world| {
+            let mut surplus = world.owned_by(&intent.owner);
+            surplus.retain(|&index| world.machines[index].rank >= keep);
+            world.send(None, surplus)
+        })
+        .await
     }
 
     async fn access(&self, _: &Intent, node: &Node) -> Result<Access, ProviderError> {
@@ -169,13 +174,13 @@ impl Provider for FakeCloud {
 #[async_trait]
 impl Power for FakeCloud {
     async fn stop(&self, intent: &Intent) -> Result<(), ProviderError> {
-        self.call(|world| world.send(Some(NodeState::Stopped), |it| it.owner == intent.owner)).await
+        self.call(|world| world.send(Some(NodeState::Stopped), world.owned_by(&intent.owner))).await
     }
 
     async fn start(&self, intent: &Intent, _: &Progress) -> Result<Vec<Node>, LaunchError> {
         let start = self.call(|world| {
             world.refusal(intent)?;
-            world.send(Some(NodeState::Running), |it| it.owner == intent.owner);
+            world.send(Some(NodeState::Running), world.owned_by(&intent.owner));
             Ok(world.listing(&intent.owner))
         });
         start.await.map_err(LaunchError::OutcomeUnknown)?
@@ -199,7 +204,7 @@ impl Inventory for FakeCloud {
     }
 
     async fn remove(&self, resource: &Billable) -> Result<(), ProviderError> {
-        self.call(|world| world.send(None, |machine| machine.id == resource.id)).await
+        self.call(|world| world.send(None, resource.id.parse())).await
     }
 }
 

@@ -1,9 +1,14 @@
 //! All that is outside the server: the machines, the time, and the odds of each fault.
 
+use std::collections::HashMap;
+
 use aloft_control::{Millis, SECOND};
 use aloft_provider::{Intent, LaunchError, Node, NodeState, Owner, ProviderError, Scope};
 
-use crate::{agent::Disk, clock::Time};
+use crate::{
+    agent::{Disk, Run},
+    clock::Time,
+};
 
 pub const LAG: Millis = 5 * SECOND;
 
@@ -42,6 +47,10 @@ pub struct World {
     /// Longer sleeps never end, so that nothing comes to rely on the safety net's timers.
     pub longest_sleep: Option<Millis>,
     pub machines: Vec<Machine>,
+    /// Indexes into `machines`, so that a call costs the same among 100,000: those made for each
+    /// owner, and those on which each task was started.
+    made_for: HashMap<Owner, Vec<usize>>,
+    started_on: HashMap<String, Vec<usize>>,
     /// The chance of each fault at each call.
     pub fault_rate: f64,
     /// The lag that the provider admits to.
@@ -88,7 +97,26 @@ impl World {
             arrives_at: now + self.rng.i64(0..2 * SECOND),
             disk: Disk::default(),
         };
+        self.made_for.entry(owner.clone()).or_default().push(self.machines.len());
         self.machines.push_mut(machine)
+    }
+
+    /// The machines that were made for `owner` and still have its tags.
+    pub(crate) fn owned_by(&self, owner: &Owner) -> Vec<usize> {
+        let made = self.made_for.get(owner).into_iter().flatten().copied();
+        made.filter(|&index| self.machines[index].owner == *owner).collect()
+    }
+
+    pub(crate) fn start_run(&mut self, index: usize, run: Run) {
+        if let Some(task) = &run.task_id {
+            let (now, hosts) = (self.now(), self.started_on.entry(task.clone()).or_default());
+            let mut live = hosts.iter().flat_map(|&host| self.machines[host].live_runs(now));
+            if live.any(|it| it.task_id == run.task_id) {
+                self.overlaps.push(task.clone());
+            }
+            hosts.push(index);
+        }
+        self.machines[index].disk.runs.push(run);
     }
 
     /// The cloud takes a machine away at once, without notice.
@@ -120,19 +148,20 @@ impl World {
                 gpus,
             })
         };
-        let own = self.machines.iter().filter(|machine| machine.owner == *owner);
+        let own = self.owned_by(owner).into_iter().map(|index| &self.machines[index]);
         own.filter(|machine| machine.listed_from <= self.now()).filter_map(node).collect()
     }
 
     /// Like a real cloud's calls, this reaches only the machines that are listed.
-    pub(crate) fn send(&mut self, target: Option<NodeState>, chosen: impl Fn(&Machine) -> bool) {
+    pub(crate) fn send(
+        &mut self,
+        target: Option<NodeState>,
+        chosen: impl IntoIterator<Item = usize>,
+    ) {
         let now = self.now();
-        for machine in &mut self.machines {
-            if chosen(machine)
-                && machine.target.is_some()
-                && machine.target != target
-                && machine.listed_from <= now
-            {
+        for index in chosen {
+            let machine = &mut self.machines[index];
+            if machine.target.is_some() && machine.target != target && machine.listed_from <= now {
                 (machine.target, machine.arrives_at) =
                     (target.clone(), now + self.rng.i64(0..2 * SECOND));
             }
