@@ -167,7 +167,7 @@ fn order(node: &Node, launch: &Launch) -> Result<Order, Refusal> {
         mark: node.tag.run_mark(launch.id.serial),
         log: node.log_file(&launch.log)?,
         owns_log: launch.owns_log,
-        syncs_claim: !launch.is_on_record,
+        is_on_record: launch.is_on_record,
     })
 }
 

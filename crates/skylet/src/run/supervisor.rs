@@ -49,7 +49,7 @@ pub(super) struct Order {
     pub(super) mark: Mark,
     pub(super) log: LogFile,
     pub(super) owns_log: bool,
-    pub(super) syncs_claim: bool,
+    pub(super) is_on_record: bool,
 }
 
 /// Carries out the orders on standard input. Standard output is the socket that daemons attach to.
@@ -66,7 +66,7 @@ pub(crate) async fn run(folder: Folder) -> io::Result<()> {
         if !note::create(&order.id.claim_note(&folder), &own_id)? {
             break;
         }
-        if order.syncs_claim {
+        if !order.is_on_record {
             // A claim that a power cut undid would let the script start a second time.
             File::open(folder.private(NOTES))?.sync_all()?;
         }
