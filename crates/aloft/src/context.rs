@@ -58,7 +58,7 @@ impl<'a> Context<'a> {
         let home = home.ok_or_else(|| {
             Error::new("Cannot find your home folder").with_hint("Set the variable `HOME`")
         })?;
-        let program = env::current_exe()
+        let program = aloft_link::own_program()
             .map_err(|error| Error::new(format!("Cannot find the `sky` program: {error}")))?;
         Ok(Self { printer, paths: Paths::new(home), program, interrupts: RefCell::default() })
     }

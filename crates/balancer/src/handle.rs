@@ -1,7 +1,7 @@
 //! The server's side of a balancer: starts its process, steers it, and stops it.
 
 use std::{
-    env, fs, io,
+    fs, io,
     path::PathBuf,
     process::{ExitStatus, Stdio},
     time::Duration,
@@ -148,7 +148,7 @@ impl Balancer {
             return Ok(None);
         }
         let log = folder::append(&self.log())?;
-        let mut command = Command::new(own_program()?);
+        let mut command = Command::new(aloft_link::own_program()?);
         command.arg(COMMAND).arg(&self.folder.0).current_dir("/");
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn().map(Some)
     }
@@ -157,13 +157,6 @@ impl Balancer {
         let log = fs::read_to_string(self.log()).unwrap_or_default();
         Error::DiedAtStart { status, last_words: log.lines().last().unwrap_or_default().into() }
     }
-}
-
-/// Linux marks the path of a program whose file an upgrade has replaced.
-fn own_program() -> io::Result<PathBuf> {
-    let path = env::current_exe()?;
-    let replacement = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-    Ok(replacement.map_or_else(|| path.clone(), PathBuf::from))
 }
 
 async fn ask<T: DeserializeOwned>(mut socket: UnixStream, call: &Call) -> Result<T> {

@@ -234,7 +234,7 @@ fn task(controller: &Controller, request_id: &str, parcel: Option<&Parcel>) -> R
     let uploads = parcel.iter().flat_map(|parcel| &parcel.uploads);
     let mut mounts: BTreeMap<_, _> =
         uploads.map(|(target, source)| (at_home(target), source.clone())).collect();
-    mounts.insert(PROGRAM.into(), std::env::current_exe()?);
+    mounts.insert(PROGRAM.into(), aloft_link::own_program()?);
     let awaited =
         parcel.map(|_| format!("--request {request_id} --inbox {}", at_home(&inbox(request_id))));
     let task = json!({

@@ -108,7 +108,7 @@ pub(crate) fn start_over() -> std::io::Error {
     let mut command = match cfg!(target_os = "linux") {
         // The same release, even if its file has been replaced.
         true => Command::new("/proc/self/exe"),
-        false => Command::new(env::current_exe().unwrap_or_default()),
+        false => Command::new(aloft_link::own_program().unwrap_or_default()),
     };
     command.arg0(words.next().unwrap_or_default()).args(words).env(STARTED_OVER, "1").exec()
 }

@@ -6,7 +6,7 @@ mod spawn;
 mod table;
 
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, io, mem, ptr, thread};
@@ -23,14 +23,6 @@ use crate::folder::Folder;
 
 /// How long a process has between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(5);
-
-/// The path of this program. Linux marks it once the file has been replaced, as when two launches
-/// install the same agent at once.
-pub(crate) fn own_path() -> io::Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    let unmarked = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
-    Ok(unmarked.map_or_else(|| path.clone(), PathBuf::from))
-}
 
 /// Differs for each start of the machine. Empty where the system does not tell.
 pub(crate) fn machine_start() -> String {

@@ -5,11 +5,9 @@ use std::{env, io};
 
 use aloft_link::{ProcessShell, Relay};
 
-use crate::process::own_path;
-
 /// Serves standard input and output. Scripts get this process's variables.
 pub(crate) async fn run() -> io::Result<()> {
     let shell = ProcessShell::local().envs(env::vars_os());
-    let shell = shell.envs([(Relay::AGENT_VARIABLE, own_path()?)]);
+    let shell = shell.envs([(Relay::AGENT_VARIABLE, aloft_link::own_program()?)]);
     Relay::serve(tokio::io::join(tokio::io::stdin(), tokio::io::stdout()), Arc::new(shell)).await
 }

@@ -19,7 +19,6 @@ pub(crate) use shells::{job_script, login_shell, shell_command};
 
 use crate::environment::Environment;
 use crate::folder::{Folder, absent_as_none, at};
-use crate::process::own_path;
 use crate::{config, ssh, vault};
 
 macro_rules! script {
@@ -66,7 +65,7 @@ pub(crate) struct Places {
 pub(crate) fn install(folder: &Folder, config: &NodeConfig) -> io::Result<()> {
     let home = config::home(folder, config);
     let owner_home = env::var_os("HOME").map_or_else(|| home.clone(), PathBuf::from);
-    let places = Places { agent: own_path()?, home, owner_home };
+    let places = Places { agent: aloft_link::own_program()?, home, owner_home };
     let settings = settings(folder, config, &places, &ssh::write_config(folder, config, &places)?);
     let bin = folder.private(BIN);
     let write = |name: &str, body: &str| {

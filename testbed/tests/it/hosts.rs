@@ -114,6 +114,7 @@ fn hosts_end_when_their_test_is_killed() {
         println!("sleeper {} is ready", start_sleeper(host).pid);
         eventually("our death", || None::<()>);
     }
+    #[expect(clippy::disallowed_methods)]
     let world = World::new(env::current_exe().unwrap());
     let mut victim = world.sky(["--nocapture", "hosts_end_when_their_test_is_killed"]);
     victim.env("VICTIM", "1").env("ALOFT_TEST_CACHE", env::var_os("ALOFT_TEST_CACHE").unwrap());

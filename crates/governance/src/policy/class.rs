@@ -29,7 +29,7 @@ enum Answer {
 
 pub(super) async fn ask(policy: &Policy, requests: &[String]) -> Result<Vec<String>, Refusal> {
     let _turn = RUNNING.acquire().await;
-    let program = std::env::current_exe().unwrap_or_default();
+    let program = aloft_link::own_program().unwrap_or_default();
     let python = interpreter(policy, &program);
     let unusable = |error| Refusal::Failed(format!("cannot run `{}`: {error}", python.display()));
     let mut command = Command::new(&python);

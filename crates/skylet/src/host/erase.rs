@@ -12,7 +12,6 @@ use aloft_link::protocol::Secret;
 
 use super::command;
 use crate::folder::absent_as_none;
-use crate::process::own_path;
 
 const SUDO_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -44,7 +43,7 @@ fn erase_dir(dir: &Path) -> io::Result<()> {
 /// shows in [`super::nodes::Nodes::leftovers`].
 pub(super) fn erase_by_any_means(path: &Path, sudo_password: Option<&Secret>) {
     let denied = erase(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-    if denied && let Ok(agent) = own_path() {
+    if denied && let Ok(agent) = aloft_link::own_program() {
         let argv = [agent.as_os_str(), "erase".as_ref(), path.as_os_str()];
         let _ = command::sudo(sudo_password, &argv, SUDO_PATIENCE);
     }

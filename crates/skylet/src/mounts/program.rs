@@ -8,7 +8,6 @@ use aloft_link::protocol::{RcloneSource, Refusal};
 use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::process::own_path;
 use crate::refusal;
 use crate::runtime::unblock;
 
@@ -19,7 +18,9 @@ pub(super) fn path(sha256: &str) -> Result<PathBuf, Refusal> {
     if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Err(refusal::invalid(format!("`{sha256}` is not a SHA-256 hash")));
     }
-    Ok(own_path().map_err(refusal::failed)?.with_file_name(format!("{PREFIX}{sha256}")))
+    Ok(aloft_link::own_program()
+        .map_err(refusal::failed)?
+        .with_file_name(format!("{PREFIX}{sha256}")))
 }
 
 /// Downloads it unless it is here. Any failure asks the server for its copy.

@@ -23,7 +23,6 @@ use rustix::process::Signal;
 use super::fuse::{DEVICE_VARIABLE, STAND_IN};
 use super::site::Site;
 use crate::folder::{Folder, absent_as_none};
-use crate::process::own_path;
 use crate::process::{self, Mark, NodeTag, ProcessId};
 use crate::{host, note};
 
@@ -110,7 +109,7 @@ fn command(site: &Site, config: &NodeConfig) -> io::Result<Command> {
         host::erase(stale)?;
     }
     fs::create_dir(&stage)?;
-    symlink(own_path()?, stage.join(STAND_IN))?;
+    symlink(aloft_link::own_program()?, stage.join(STAND_IN))?;
     let log = site.dir.join(LOG);
     absent_as_none(fs::rename(&log, log.with_added_extension("old")))?;
 

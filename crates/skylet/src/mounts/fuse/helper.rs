@@ -21,7 +21,6 @@ use rustix::net::{
 
 use super::{Order, kernel};
 use crate::folder::absent_as_none;
-use crate::process::own_path;
 use crate::{host, vault};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -70,7 +69,7 @@ pub(super) fn through_sudo(
 ) -> io::Result<Option<OwnedFd>> {
     let name = format!("aloft-fuse-{:032x}", u128::from_ne_bytes(vault::random()?));
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-    let (agent, order) = (own_path()?, serde_json::to_string(order)?);
+    let (agent, order) = (aloft_link::own_program()?, serde_json::to_string(order)?);
     let argv = [agent.as_os_str(), "fuse".as_ref(), name.as_ref(), order.as_ref()];
     host::sudo(password, &argv, PATIENCE).map_err(io::Error::other)?;
     listener.set_nonblocking(true)?;
