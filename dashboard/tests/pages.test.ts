@@ -382,6 +382,17 @@ void describe("the pages", () => {
     );
   });
 
+  void it("says when the sign-in form cannot be loaded, and soon tries again", async () => {
+    const visitor = await Visitor.arrive(browser, `${admin.origin}/dashboard/jobs`);
+    const { page } = visitor;
+    await page.route("**/auth/methods", (route) => route.abort());
+    await page.reload();
+    await visitor.sees("The server does not answer");
+    await page.unrouteAll();
+    await page.getByLabel("Password").waitFor();
+    await page.context().close();
+  });
+
   void it("lets a viewer look, also on a narrow screen, and do nothing", async () => {
     const viewer = await Visitor.arrive(browser, `${admin.origin}/dashboard/jobs`, {
       viewport: { width: 390, height: 800 },

@@ -21,7 +21,10 @@ export function reload(): void {
   dispatchEvent(new Event(STALE));
 }
 
-/** Loads now, whenever `key` changes, and every so many seconds while the tab is in view. */
+/**
+ * Loads now, whenever `key` changes, and every so many seconds while the tab is in view.
+ * A call that did not reach the server is soon made again.
+ */
 export function useLive<T>(
   key: string,
   load: (before?: T) => Promise<T>,
@@ -42,7 +45,8 @@ export function useLive<T>(
       if (ours !== turn) return;
       latest = loaded.failure?.isPassing ? latest : loaded.data;
       setLive({ data: latest, failure: loaded.failure });
-      timer = window.setTimeout(wake, seconds * 1000);
+      const pause = loaded.failure?.code === "unreachable" ? Math.min(seconds, OFTEN) : seconds;
+      timer = window.setTimeout(wake, pause * 1000);
     };
     const wake = () => {
       if (!document.hidden) void run();

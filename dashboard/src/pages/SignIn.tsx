@@ -5,7 +5,8 @@ import { useForm } from "../ui/dialogs";
 import { Prose, Trouble } from "../ui/parts";
 
 export function SignIn({ refusal }: { refusal?: Failure }) {
-  const methods = useGet<{ password: boolean; oidc: boolean }>("/auth/methods", {}, RARELY).data;
+  const offered = useGet<{ password: boolean; oidc: boolean }>("/auth/methods", {}, RARELY);
+  const methods = offered.data;
   const { busy, failure, onSubmit } = useForm((answers) =>
     post("/auth/session", answers).then(reload),
   );
@@ -14,7 +15,7 @@ export function SignIn({ refusal }: { refusal?: Failure }) {
       <form class="card stack" onSubmit={onSubmit}>
         <img src={`${BASE}/icon.svg`} alt="" />
         <h1>Sign in to Aloft</h1>
-        <Trouble failure={failure ?? refusal} />
+        <Trouble failure={failure ?? offered.failure ?? refusal} />
         {methods?.oidc && (
           <a
             class="button primary"
