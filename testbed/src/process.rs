@@ -10,22 +10,25 @@ use rustix::process::{Pid, Signal, kill_process};
 pub struct Process {
     /// Its id as the test sees it, which differs from the id on a test host.
     pub pid: i32,
-    /// Its command line.
+    /// Its command line, which is empty for a moment while it starts another program.
     pub argv: Vec<String>,
 }
 
 impl Process {
     /// The live process with this id. A zombie does not count.
     pub fn with_pid(pid: i32) -> Option<Self> {
-        let argv = strings(format!("/proc/{pid}/cmdline"));
-        (!argv.is_empty()).then_some(Self { pid, argv })
+        let process = Self { pid, argv: strings(format!("/proc/{pid}/cmdline")) };
+        // One that is starting another program has no command line, but still has its memory.
+        let is_live = !process.argv.is_empty() || process.number("status", "VmSize:").is_some();
+        is_live.then_some(process)
     }
 
-    /// Every live process on the machine.
+    /// Every live process on the machine that has a command line.
     pub fn all() -> Vec<Self> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         entries
             .filter_map(|entry| Self::with_pid(entry.file_name().to_str()?.parse().ok()?))
+            .filter(|process| !process.argv.is_empty())
             .collect()
     }
 

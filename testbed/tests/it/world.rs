@@ -56,3 +56,14 @@ fn fake_gpus_answer_in_the_format_of_the_driver() {
     assert_eq!(world.ok(["-c", query]).stdout, "0, NVIDIA L4, 81559\n1, NVIDIA L4, 81559\n");
     world.ok(["-c", "nvidia-smi -L"]).says("GPU 1: NVIDIA L4 (UUID: GPU-");
 }
+
+#[test]
+fn a_process_is_alive_while_it_starts_another_program() {
+    let again = r#"exec sh -c "$0" "$0""#;
+    let mut child = std::process::Command::new("sh").args(["-c", again, again]).spawn().unwrap();
+    let pid = child.id().try_into().unwrap();
+    let misses = (0..2000).filter(|_| aloft_testbed::Process::with_pid(pid).is_none()).count();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(misses, 0);
+}

@@ -325,10 +325,7 @@ pub(crate) async fn text(stream: LogStream) -> Result<String, LinkError> {
 }
 
 pub(crate) fn alive(pids: &[i32]) -> usize {
-    // Not by the command line, which is empty for a moment while a process starts another program.
-    let states =
-        pids.iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/status")).ok());
-    states.filter(|status| !status.contains("State:\tZ") && !status.contains("State:\tX")).count()
+    pids.iter().filter(|&&pid| Process::with_pid(pid).is_some()).count()
 }
 
 pub(crate) fn until_file(path: &Path) -> String {
