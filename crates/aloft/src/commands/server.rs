@@ -58,7 +58,7 @@ impl Args {
 
     pub(crate) fn run(self, context: &Context<'_>) -> Result {
         let paths = context.paths.clone();
-        let beside = aloft_link::own_program().ok().and_then(|sky| Some(sky.parent()?.to_owned()));
+        let beside = context.program.parent().map(ToOwned::to_owned);
         let folders: Vec<_> =
             beside.into_iter().chain([paths.state_dir().join("agents")]).collect();
         let (agents, complaints) = aloft_agents::with_those_in(&folders);
